@@ -1,0 +1,1 @@
+"""The compiler from ONNX and Core ML to task descriptors."""

@@ -1,0 +1,1 @@
+"""The bit-exact numpy model, from one multiply up to a whole program."""

@@ -1,0 +1,1 @@
+"""The engine in Amaranth. The folders follow the block diagram."""

@@ -1,0 +1,1 @@
+"""The Task Manager: registers, descriptor fetch, sequencing and counters."""

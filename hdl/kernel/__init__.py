@@ -1,0 +1,1 @@
+"""Kernel DMA, coefficient expansion and KMem."""

@@ -1,0 +1,1 @@
+"""The neural engine: input staging, cores, readout and activation."""

@@ -1,0 +1,1 @@
+"""The planar engine: element-wise operations and reductions."""

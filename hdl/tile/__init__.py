@@ -1,0 +1,1 @@
+"""Tile DMA and L2."""

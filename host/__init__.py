@@ -1,0 +1,1 @@
+"""The driver, the Engine and the command line."""

@@ -1,0 +1,113 @@
+"""Hardware sizes. Every derived width comes from one `Config`."""
+
+import codecs
+import os
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from openane.isa.errors import InputError
+from openane.isa.files import PathLike, read_file
+
+KIB = 1024
+CONFIG_FORMAT = 1
+
+ROW_VALUES = 32
+"""fp16 values that tile DMA and L2 move in a cycle, and the width of a staged input row."""
+TILE_ROWS = 4
+"""Most output rows in one tile of positions."""
+TILE_WIDTHS = (4, 8, 16, 32)
+"""Widths that a tile of positions can have."""
+LANE_ROWS = 8
+"""Most output channels that one core works on at a time."""
+
+_RANGES = {
+    "cores": (1, 16),
+    "lanes": (8, 128),
+    "kmem_bytes": (1 * KIB, 64 * KIB),
+    "l2_bytes": (4 * KIB, 2048 * KIB),
+    "bus_bits": (32, 512),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    """One size of the engine. The defaults are the M1's; `lanes` and `kmem_bytes` are per core."""
+
+    cores: int = 16
+    lanes: int = 128
+    kmem_bytes: int = 64 * KIB
+    l2_bytes: int = 2048 * KIB
+    bus_bits: int = 512
+    name: str = field(default="custom", compare=False)
+
+    def __post_init__(self) -> None:
+        for key, (low, high) in _RANGES.items():
+            value = getattr(self, key)
+            if type(value) is not int or not low <= value <= high or value & (value - 1):
+                raise InputError(
+                    f"{key} must be a power of two from {low} to {high}, not {value!r}"
+                )
+
+    @property
+    def total_lanes(self) -> int:
+        return self.cores * self.lanes
+
+    @property
+    def bus_bytes(self) -> int:
+        return self.bus_bits // 8
+
+    @property
+    def result_width(self) -> int:
+        """Results a cycle from the readout and from the planar engine."""
+        return max(1, min(16, self.lanes // 8))
+
+    @property
+    def pool_lanes(self) -> int:
+        """Positions that a bypass or pooling task handles at a time."""
+        return min(self.lanes, ROW_VALUES)
+
+    def sizes(self) -> dict[str, int]:
+        """The five numbers that define this size, as a configuration file names them."""
+        return {key: getattr(self, key) for key in _RANGES}
+
+
+CONFIGS = {
+    "m1": Config(name="m1"),
+    "medium": Config(cores=4, lanes=64, bus_bits=256, name="medium"),
+    "small": Config(cores=2, lanes=8, bus_bits=64, name="small"),
+}
+
+
+def load_config(config: Config | PathLike) -> Config:
+    """A size from its name or from a TOML file, in which missing keys take the M1's values."""
+    if isinstance(config, Config):
+        return config
+    if not isinstance(config, str | os.PathLike):
+        raise InputError(f"a size is a name or a TOML file, not {config!r}")
+    if isinstance(config, str) and config.lower() in CONFIGS:
+        return CONFIGS[config.lower()]
+    path = Path(config)
+    if not path.suffix and not os.path.isfile(path):
+        raise InputError(f"unknown size '{config}': use {', '.join(CONFIGS)} or a TOML file")
+    contents = read_file(path, limit=64 * KIB)
+    try:
+        return replace(_parse(contents), name=path.stem)
+    except (InputError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(contents: bytes) -> Config:
+    is_utf16 = contents.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    table = tomllib.loads(contents.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    values = {key.lower(): value for key, value in table.items()}
+    if len(values) != len(table):
+        raise InputError("a key is given twice")
+    version = values.pop("format", CONFIG_FORMAT)
+    if version != CONFIG_FORMAT:
+        raise InputError(f"format {version!r} is unknown; this release reads {CONFIG_FORMAT}")
+    if unknown := sorted(values.keys() - _RANGES.keys()):
+        raise InputError(f"unknown key '{unknown[0]}'; the keys are {', '.join(_RANGES)}")
+    if not values:
+        raise InputError(f"it sets none of {', '.join(_RANGES)}")
+    return Config(**values)

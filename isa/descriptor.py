@@ -1,0 +1,115 @@
+"""Task descriptors as words: a header, then packets of register values."""
+
+import struct
+from collections import defaultdict
+from typing import Any
+
+from openane.isa.errors import InputError
+from openane.isa.registers import Cause
+from openane.isa.rules import RULES, broken_rule
+from openane.isa.task import (
+    FIELDS,
+    HEADER,
+    NEURAL_BLOCK,
+    PACKETS,
+    PLANAR_BLOCK,
+    RESERVED_BITS,
+    Nonlinear,
+    OpMode,
+    Place,
+    Task,
+)
+
+HEADER_WORDS = 10
+PACKET_ADDRESS_BITS = 26
+
+
+class DescriptorError(InputError):
+    """A descriptor that the engine would stop on, with the cause and detail it would report."""
+
+    def __init__(self, message: str, cause: Cause, detail: int = 0) -> None:
+        super().__init__(message)
+        self.cause, self.detail = cause, detail
+
+
+def decode(descriptor: bytes) -> Task:
+    """The task in a descriptor. Registers that it does not write are 0."""
+    words = struct.unpack_from(f"<{len(descriptor) // 4}I", descriptor)
+    writes = _register_writes(words)
+    registers = defaultdict(int, writes)
+    values: dict[str, Any] = {}
+    for name, field in FIELDS.items():
+        addresses = range(field.address, field.address + 4 * field.count, 4)
+        parts = tuple((registers[address] & field.mask) >> field.low for address in addresses)
+        values[name] = parts if field.count > 1 else parts[0]
+    task = Task(**values)
+
+    idle_block = PLANAR_BLOCK if task.is_neural else NEURAL_BLOCK
+    for address, value in writes:
+        reserved = value & RESERVED_BITS.get(address, 0)
+        if reserved and not 0 <= address - idle_block < 4 * PACKETS[idle_block]:
+            message = f"register {address:#x} sets bits {reserved:#x}, whose meaning is unknown"
+            raise DescriptorError(message, Cause.RESERVED_BITS, address)
+    if (index := broken_rule(task)) is not None:
+        raise DescriptorError(RULES[index].explain(task), Cause.BAD_FIELD, index)
+    return task
+
+
+def _register_writes(words: tuple[int, ...]) -> list[tuple[int, int]]:
+    tde = FIELDS["tde"]
+    has_tde = len(words) >= HEADER_WORDS and words[(tde.address - HEADER) // 4] & tde.mask
+    position = HEADER_WORDS + bool(has_tde)
+    writes = [(HEADER + 4 * index, word) for index, word in enumerate(words[:position])]
+    while position < len(words):
+        last, first = divmod(words[position], 1 << PACKET_ADDRESS_BITS)
+        for index, value in enumerate(words[position + 1 : position + last + 2]):
+            address = first + 4 * index
+            if address not in RESERVED_BITS:
+                message = f"a packet writes {address:#x}, which is not a task register"
+                raise DescriptorError(message, Cause.UNKNOWN_REGISTER, address)
+            writes.append((address, value))
+        position += last + 2
+    if position > len(words):
+        message = f"the descriptor ends after {len(words)} words, inside its header or a packet"
+        raise DescriptorError(message, Cause.SHORT_DESCRIPTOR)
+    return writes
+
+
+def encode(task: Task, *, short: bool = False) -> bytes:
+    """A descriptor in Apple's 157-word form, or its 126-word form without coefficient streams."""
+    registers = defaultdict(int, _hints(task))
+    for name, field in FIELDS.items():
+        value = getattr(task, name)
+        for index, part in enumerate(value if field.count > 1 else [value]):
+            if not 0 <= part < 1 << field.width:
+                raise InputError(f"{name} is {part}, which does not fit its {field.width} bits")
+            registers[field.address + 4 * index] |= int(part) << field.low
+
+    packets = list(PACKETS.items())
+    if short:
+        packets[:1] = [(0x1F800, 18), (0x1F8C8, 12)]
+    words = [registers[HEADER + 4 * index] for index in range(HEADER_WORDS + task.tde)]
+    for first, count in packets:
+        words.append((count - 1) << PACKET_ADDRESS_BITS | first)
+        words.extend(registers[first + 4 * index] for index in range(count))
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _hints(task: Task) -> dict[int, int]:
+    """Bits that we ignore, set as Apple's compiler sets them where its rule is known."""
+    fetches2 = task.has_source2 and task.source2_place == Place.MEMORY
+    has_streams = any(task.kernel_enable)
+    bar_enables = task.source1_dma << 5 | fetches2 << 11 | task.result_dma << 17
+    cores_used = task.active_ne + 1 if task.is_neural else 0
+    loads = task.convolves or (task.is_neural and task.nonlinear == Nonlinear.TABLE)
+    return {
+        HEADER + 24: task.source1_dma << 28 | task.result_dma << 29,
+        HEADER + 32: bar_enables | (not task.eon) << 23 | cores_used << 24,
+        HEADER + 36: has_streams << 5,
+        0x20: 0x2041,
+        0x34: 1 | fetches2 << 1,
+        0x8800: task.has_source2 << 19,
+        0xC800: 0x80,
+        0xC804: (0x101C00 | (task.op_mode == OpMode.BYPASS) << 3) if task.is_neural else 0,
+        0x1F800: (0x40 | task.sparse << 5) if loads else 0,
+    }

@@ -1,0 +1,21 @@
+"""The errors that openane raises on purpose."""
+
+
+class Error(Exception):
+    """Base of every openane error. The message is one that a user can act on."""
+
+
+class InputError(Error):
+    """A file, array, size or option is not acceptable. Exit status 2."""
+
+
+class ToolError(Error):
+    """An outside tool is missing, too old or failed. Exit status 2."""
+
+
+class EngineFault(Error):
+    """The engine stopped and reported a cause in its error registers. Exit status 1."""
+
+    def __init__(self, message: str, cause: int = 0, task: int = 0, detail: int = 0) -> None:
+        super().__init__(message)
+        self.cause, self.task, self.detail = cause, task, detail

@@ -1,0 +1,49 @@
+"""Reading users' files and writing ours."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from openane.isa.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_file(path: PathLike, *, limit: int) -> bytes:
+    """The contents of a regular file of at most `limit` bytes."""
+    file = Path(path)
+    try:
+        size = file.stat().st_size
+        if not file.is_file():
+            raise InputError(f"cannot read {file}: it is not a regular file")
+        if size > limit:
+            raise InputError(f"{file} has {size:,} bytes; the limit is {limit:,}")
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block finishes."""
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    scratch = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")
+    try:
+        scratch.touch(exist_ok=False)
+        try:
+            yield scratch
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def write_file(path: PathLike, contents: str | bytes) -> None:
+    """Write a whole file, or leave what was there untouched."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(contents.encode() if isinstance(contents, str) else contents)

@@ -1,0 +1,157 @@
+"""A program as the host holds it, whichever container or compiler it came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from openane.isa.descriptor import DescriptorError, decode, encode
+from openane.isa.errors import InputError
+from openane.isa.task import Task
+from openane.isa.views import MEMORY_ALIGNMENT, Shape, padded_view, round_up
+
+STREAM_BAR, CONSTANTS_BAR, SCRATCH_BAR, FIRST_TENSOR_BAR = 0, 1, 3, 4
+DESCRIPTOR_ALIGNMENT = 0x100
+MAX_TASKS = 0xFFFF
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """`size` bytes of device memory that start with `data`."""
+
+    size: int
+    data: bytes = field(default=b"", repr=False)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A byte offset into one of a program's buffers."""
+
+    buffer: int
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or output: the user's array of `shape`, reshaped to `layout`, at byte `strides`."""
+
+    name: str
+    bar: int
+    shape: tuple[int, ...]
+    layout: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def padded(cls, name: str, bar: int, shape: Shape) -> "Tensor":
+        """An NCHW tensor in Apple's layout."""
+        view = padded_view(bar, shape)
+        return cls(name, bar, shape, shape, (view.group, view.channel, view.row, 2))
+
+    @property
+    def extent(self) -> int:
+        """Bytes from the first element to just past the last."""
+        return 2 + sum((n - 1) * step for n, step in zip(self.layout, self.strides, strict=True))
+
+
+@dataclass(frozen=True)
+class Program:
+    """Buffers to load, the BARs that point into them, and where the descriptors start.
+
+    `notes` holds what our compiler records beside the program, as JSON values; `layers` in it
+    names each task's layer.
+    """
+
+    buffers: tuple[Buffer, ...]
+    bars: Mapping[int, Pointer]
+    entry: Pointer
+    first_words: int
+    task_count: int
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    notes: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def descriptors(self) -> tuple[tuple[Pointer, int, Task], ...]:
+        """Each descriptor's place, size in words and task, in the order that they run."""
+        chain: list[tuple[Pointer, int, Task]] = []
+        pointer, words = self.entry, self.first_words
+        for number in range(self.task_count):
+            if chain:
+                before = chain[-1][2]
+                if before.eon or before.next_bar not in self.bars:
+                    raise InputError(
+                        f"the chain ends after task {number - 1}, "
+                        f"but the program claims {self.task_count} tasks"
+                    )
+                base, words = self.bars[before.next_bar], before.next_size + 1
+                pointer = Pointer(base.buffer, base.offset + before.next_pointer)
+            descriptor = self.read(pointer, 4 * words)
+            if pointer.offset % 4 or len(descriptor) < 4 * words:
+                raise InputError(f"task {number} is misaligned or lies outside the task stream")
+            try:
+                chain.append((pointer, words, decode(descriptor)))
+            except DescriptorError as error:
+                raise InputError(f"task {number}: {error}") from None
+        return tuple(chain)
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(task for _, _, task in self.descriptors)
+
+    def read(self, pointer: Pointer, size: int) -> bytes:
+        """Up to `size` of the bytes that the program itself supplies."""
+        return self.buffers[pointer.buffer].data[pointer.offset : pointer.offset + size]
+
+
+def assemble(
+    tasks: Sequence[Task],
+    *,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    constants: bytes | bytearray = b"",
+    scratch_bytes: int = 0,
+    notes: Mapping[str, Any] | None = None,
+) -> Program:
+    """Chain tasks into a program with Apple's use of the BARs: stream, constants, scratch, tensors.
+
+    A task without coefficient streams gets the short descriptor, as from Apple's recent compilers.
+    """
+    if not 1 <= len(tasks) <= MAX_TASKS:
+        raise InputError(f"a program has 1 to {MAX_TASKS:,} tasks, not {len(tasks):,}")
+    is_short = [not any(task.kernel_enable) for task in tasks]
+    sizes = [len(encode(task, short=short)) for task, short in zip(tasks, is_short, strict=True)]
+    stream = bytearray()
+    for number, task in enumerate(tasks):
+        stream += bytes(-len(stream) % DESCRIPTOR_ALIGNMENT)
+        last = number == len(tasks) - 1
+        linked = replace(
+            task,
+            tid=number,
+            lnid=int(number > 0),
+            eon=int(last),
+            next_bar=STREAM_BAR,
+            next_size=0 if last else sizes[number + 1] // 4 - 1,
+            next_pointer=0 if last else round_up(len(stream) + sizes[number], DESCRIPTOR_ALIGNMENT),
+        )
+        stream += encode(linked, short=is_short[number])
+    stream += bytes(-len(stream) % MEMORY_ALIGNMENT)
+
+    text = bytes(stream + constants)
+    buffers = [Buffer(round_up(len(text) + 1, MEMORY_ALIGNMENT), text)]
+    bars = {STREAM_BAR: Pointer(0), CONSTANTS_BAR: Pointer(0, len(stream))}
+    extents = {SCRATCH_BAR: scratch_bytes} if scratch_bytes else {}
+    for tensor in (*inputs, *outputs):
+        extents[tensor.bar] = max(extents.get(tensor.bar, 0), tensor.extent)
+    for bar, extent in extents.items():
+        bars[bar] = Pointer(len(buffers))
+        buffers.append(Buffer(round_up(extent, MEMORY_ALIGNMENT)))
+    return Program(
+        buffers=tuple(buffers),
+        bars=bars,
+        entry=Pointer(0),
+        first_words=sizes[0] // 4,
+        task_count=len(tasks),
+        inputs=tuple(inputs),
+        outputs=tuple(outputs),
+        notes=dict(notes or {}),
+    )

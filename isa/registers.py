@@ -1,0 +1,127 @@
+"""The registers that the host reads and writes, at their offsets in the driver's window."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum, IntFlag
+
+QUEUES = 8
+BARS = 32
+HEALTHY = 0x22222222
+"""ERROR1 and ERROR2 while no fault is recorded."""
+ADDRESS_BITS = 18
+"""Width of an address on the register bus."""
+IDENTITY = int.from_bytes(b"oANE", "big")
+DEFAULT_WATCHDOG = 1 << 16
+LOG_DEPTH = 64
+
+
+class TM(IntEnum):
+    """The Task Manager."""
+
+    ADDR = 0x20000  # address of the first descriptor
+    INFO = 0x20004  # 31:16 words in the first descriptor minus one, 15:0 descriptors
+    PUSH = 0x20008  # 10:8 queue, 4:0 priority; writing starts the run
+    TQ_EN = 0x2000C  # plain storage
+    EVT0_COUNT = 0x20014  # events waiting on line 0: one for each finished run
+    EVT0_INFO = 0x20018  # 23:16 NID of the oldest event
+    EVT0_WORD1 = 0x2001C  # reads 0
+    EVT0_TIME = 0x20020  # cycles that its run took
+    EVT0_WORD3 = 0x20024  # reads 0; reading removes the event
+    EVT1_COUNT = 0x20028  # line 1 has no events
+    EVT1_INFO = 0x2002C  # reads 0
+    EVT1_WORD1 = 0x20030  # reads 0
+    EVT1_TIME = 0x20034  # reads 0
+    EVT1_WORD3 = 0x20038  # reads 0
+    COMMITTED = 0x20044  # 23:16 NID of the last run
+    STATUS = 0x20054  # bit 0: idle
+    ERROR1 = 0x20058  # 0x22222222, or the cause of a fault
+    ERROR2 = 0x2005C  # 0x22222222, or the number of the task that faulted
+    ERROR3 = 0x20060  # the fault's detail
+    IRQ_EN1 = 0x20068  # plain storage
+    IRQ_ACK = 0x2006C  # plain storage
+    IRQ_EN2 = 0x20070  # plain storage
+
+
+TQ_BASE, TQ_STRIDE = 0x21000, 0x148
+
+
+class TQ(IntEnum):
+    """Offsets within one task queue."""
+
+    STATUS = 0x000  # 1 claimed, 0 free
+    PRIORITY = 0x010  # reads back as written
+    BAR1 = 0x020  # 32 base addresses, which a run uses
+    NID1 = 0x0A0  # 15:8 NID
+    SIZE2 = 0x0A4  # second slot; plain storage
+    ADDR2 = 0x0A8  # second slot; plain storage
+    BAR2 = 0x0AC  # second slot; plain storage
+    NID2 = 0x12C  # second slot; plain storage
+    SIZE1 = 0x130  # 24:16 words in the first descriptor minus one
+    ADDR1 = 0x134  # address of the first descriptor
+
+
+def queue_register(queue: int, offset: int) -> int:
+    return TQ_BASE + TQ_STRIDE * queue + offset
+
+
+class Extra(IntEnum):
+    """Our extension: registers that Apple's silicon does not have at these addresses."""
+
+    IDENTITY = 0x22000  # the characters "oANE"
+    SIZE = 0x22004  # log2 of cores, lanes, KMem bytes, L2 bytes and bus bits, six bits each
+    CYCLES_LOW = 0x22008  # cycles of the current or last run, from push to idle
+    CYCLES_HIGH = 0x2200C  # their upper half
+    TASK = 0x22010  # tasks finished in the current or last run
+    WATCHDOG = 0x22014  # cycles without progress that end a run; 0 turns the watchdog off
+    LOG_ENABLE = 0x22018  # bit 0: log each task's counters, and wait while the log is full
+    LOG_COUNT = 0x2201C  # records in the log
+    LOG_POP = 0x22020  # writing removes the oldest record
+    LOG_RECORD = 0x22040  # the oldest record: one word for each counter
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What one task did, in the order of a log record. The golden model counts the first two."""
+
+    saturated: int = 0  # accumulators that left the Q16.16 range
+    infinite: int = 0  # result elements written as an infinity
+    cycles: int = 0  # from the end of the task before, or from the push
+    compute_cycles: int = 0  # the lanes or the planar engine took a step
+    descriptor_stalls: int = 0  # waiting for the descriptor
+    kernel_stalls: int = 0  # waiting for coefficients
+    input_stalls: int = 0  # waiting for a source, from memory or L2
+    output_stalls: int = 0  # waiting for results to leave
+    descriptor_bytes: int = 0  # read over the bus while this task ran or was awaited
+    kernel_bytes: int = 0  # read by kernel DMA
+    source_bytes: int = 0  # read by tile DMA
+    result_bytes: int = 0  # written by tile DMA, in whole bus beats
+
+
+COUNTERS = tuple(counter.name for counter in fields(Counters))
+
+
+class Cause(IntEnum):
+    """Why the engine stopped: the value of ERROR1. Our extension; silicon hangs instead."""
+
+    SHORT_DESCRIPTOR = 1  # it ends inside its header or a packet
+    UNKNOWN_REGISTER = 2  # a packet writes no known register; detail: the address
+    RESERVED_BITS = 3  # bits of unknown meaning are set; detail: the register's address
+    BAD_FIELD = 4  # a field has a value that is not implemented; detail: the rule
+    CHAIN_ENDED = 5  # the task before was marked last, but INFO asks for more
+    MISALIGNED = 6  # a descriptor is not on a word boundary, or a BAR in use is odd
+    BUS_READ = 7  # memory answered a read with an error
+    BUS_WRITE = 8  # memory answered a write with an error
+    L2_RANGE = 9  # a tensor reaches past the end of L2
+    STREAM_OVERRUN = 10  # a core needs more coefficients than its stream has
+    STREAM_CORRUPT = 11  # a sparse stream's byte count disagrees with its masks
+    WATCHDOG = 12  # no progress; detail: the blocks that are waiting
+
+
+class Waiting(IntFlag):
+    """The detail of a watchdog fault."""
+
+    DESCRIPTOR_FETCH = 1
+    KERNEL_DMA = 2
+    SOURCE_DMA = 4
+    DESTINATION_DMA = 8
+    CORES = 16
+    PLANAR_ENGINE = 32

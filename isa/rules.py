@@ -1,0 +1,172 @@
+"""Which field values make a valid task.
+
+Each rule uses only operators that Python integers and Amaranth values have in common, so the host,
+the golden model and the RTL refuse the same descriptors. A rule's index is the detail that the
+engine reports with `Cause.BAD_FIELD`: add new rules at the end.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from openane.isa.task import (
+    MAX_KERNEL_WIDTH,
+    Nonlinear,
+    OpMode,
+    Place,
+    PlanarOp,
+    Reduce,
+    Task,
+    TaskType,
+)
+
+Condition = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`field` must meet `demand`, tested by `holds`, in each task for which `applies` is true."""
+
+    field: str
+    demand: str
+    holds: Condition
+    applies: Condition
+
+    def explain(self, task: Task | None = None) -> str:
+        found = "" if task is None else f" is {getattr(task, self.field)}, but"
+        return f"{self.field}{found} must {self.demand}"
+
+
+def among(value: Any, choices: Iterable[int]) -> Any:
+    return reduce(or_, (value == int(choice) for choice in choices))
+
+
+def _always(task: Any) -> Any:
+    return True
+
+
+def neural(task: Any) -> Any:
+    return task.task_type == TaskType.NEURAL
+
+
+def planar(task: Any) -> Any:
+    return task.task_type != TaskType.NEURAL
+
+
+def two_sources(task: Any) -> Any:
+    return among(task.task_type, [TaskType.BINARY, TaskType.OFFSET_GAIN, TaskType.BINARY_REDUCE])
+
+
+def reducing(task: Any) -> Any:
+    return among(task.task_type, [TaskType.UNARY_REDUCE, TaskType.BINARY_REDUCE])
+
+
+def _uses_op(task: Any) -> Any:
+    return among(task.task_type, [TaskType.BINARY, TaskType.BINARY_REDUCE])
+
+
+def _mode(*modes: OpMode) -> Condition:
+    return lambda t: neural(t) & among(t.op_mode, modes)
+
+
+def _placed(operand: str, *places: Place) -> Condition:
+    present = two_sources if operand == "source2" else _always
+    return lambda t: among(getattr(t, f"{operand}_place"), places) & present(t)
+
+
+def _only(names: str, values: Iterable[int], applies: Condition, why: str = "") -> list[Rule]:
+    allowed = [int(value) for value in values]
+    demand = "be " + " or ".join(map(str, allowed)) + (f" {why}" if why else "")
+    return _each(names, demand, lambda value: among(value, allowed), applies)
+
+
+def _each(names: str, demand: str, test: Condition, applies: Condition) -> list[Rule]:
+    def rule(name: str) -> Rule:
+        return Rule(name, demand, lambda t: test(getattr(t, name)), applies)
+
+    return [rule(name) for name in names.split()]
+
+
+def _even(names: str, applies: Condition) -> list[Rule]:
+    return _each(names, "be even", lambda value: (value & 1) == 0, applies)
+
+
+def _layout_rules(operand: str) -> list[Rule]:
+    in_memory = " ".join(f"{operand}_{part}" for part in ("offset", "row", "channel", "group"))
+    in_l2 = " ".join(f"{operand}_l2_{part}" for part in ("base", "row", "channel", "group"))
+    return [
+        *_even(in_memory, _placed(operand, Place.MEMORY, Place.KEEP)),
+        *_even(in_l2, _placed(operand, Place.L2, Place.KEEP)),
+    ]
+
+
+_UNKNOWN = "(other values are not implemented)"
+_FP16 = "(only fp16 is implemented)"
+_fetches1 = _placed("source1", Place.MEMORY, Place.KEEP)
+_fetches2 = _placed("source2", Place.MEMORY)
+_stores = _placed("result", Place.MEMORY)
+_SOURCE1_OPTIONS = (
+    "source1_broadcast_w source1_broadcast_h source1_broadcast_c source1_transpose source1_relu"
+)
+_NEURAL_OPTIONS = (
+    "multiply_mode palette group_reuse matrix_bias_mode matrix_bias accumulator_bias post_shift"
+)
+
+RULES: tuple[Rule, ...] = (
+    *_only("task_type", TaskType, _always, _UNKNOWN),
+    *_each("win hin cin wout hout cout groups", "not be 0", lambda value: value != 0, _always),
+    *_only("din dout", [1], _always, _UNKNOWN),
+    *_only("more_kernel_bars", [0], _always, _UNKNOWN),
+    *_only("source1_type result_type", [2], _always, _FP16),
+    *_only("source2_type", [2], two_sources, _FP16),
+    *_only("source1_place", Place, _always),
+    *_only("source2_place", [Place.L2, Place.MEMORY], two_sources, _UNKNOWN),
+    *_only("result_place", [Place.L2, Place.MEMORY], _always, _UNKNOWN),
+    *_only("source1_dma", [1], _fetches1, "when source 1 is in memory"),
+    *_only("source1_dma", [0], _placed("source1", Place.L2), "when source 1 is in L2"),
+    *_only("result_dma", [1], _stores, "when the result goes to memory"),
+    *_only("result_dma", [0], _placed("result", Place.L2), "when the result stays in L2"),
+    *_only("source1_format", [0x2031], _fetches1, _FP16),
+    *_only("source2_format", [0x2030, 0x2031], _fetches2, _FP16),
+    *_only("result_format", [0x2031], _stores, _FP16),
+    *_only("source1_interleave", [1], _fetches1, _UNKNOWN),
+    *_only("source2_interleave", [0, 1], _fetches2, _UNKNOWN),
+    *_only("result_interleave", [1, 2, 4, 8], _stores),
+    *_layout_rules("source1"),
+    *_layout_rules("source2"),
+    *_layout_rules("result"),
+    *_only("op_mode", OpMode, neural, _UNKNOWN),
+    *_only("nonlinear", Nonlinear, neural),
+    *_only("sx sy", [1, 2], neural),
+    *_only("ox oy", [1], neural, _UNKNOWN),
+    *_each("kw kh", "not be 0", lambda value: value != 0, neural),
+    *_each("kw", f"be at most {MAX_KERNEL_WIDTH}", lambda kw: kw <= MAX_KERNEL_WIDTH, neural),
+    *_each("active_ne", "be at most 4", lambda value: value <= 4, neural),
+    *_only(_NEURAL_OPTIONS, [0], neural, _UNKNOWN),
+    *_only(_SOURCE1_OPTIONS, [0], neural, "on a task for the cores"),
+    *_only("kernel_type", [2], _mode(OpMode.CONVOLVE), _FP16),
+    *_only("kw kh", [1], _mode(OpMode.BYPASS), "in bypass"),
+    *_only("unicast unicast_cin", [1], _mode(OpMode.BYPASS, OpMode.MAX_POOL), "without weights"),
+    Rule(
+        "unicast_cin",
+        "be at least 1 and at most cin / cout",
+        lambda t: (t.unicast_cin != 0) & (t.cout * t.unicast_cin <= t.cin),
+        lambda t: neural(t) & (t.unicast == 1),
+    ),
+    *_only("op", PlanarOp, _uses_op, _UNKNOWN),
+    *_only("reduce", Reduce, reducing, _UNKNOWN),
+    *_only("planar_modes", [0], planar, _UNKNOWN),
+    Rule("win", "equal wout on a planar task", lambda t: t.win == t.wout, planar),
+    Rule("hin", "equal hout on a planar task", lambda t: t.hin == t.hout, planar),
+    Rule("cin", "equal cout on a planar task", lambda t: t.cin == t.cout, planar),
+)
+
+
+def broken_rule(task: Task) -> int | None:
+    """The index of the first rule that the task breaks."""
+    for index, rule in enumerate(RULES):
+        if rule.applies(task) and not rule.holds(task):
+            return index
+    return None

@@ -1,0 +1,104 @@
+"""Where the elements of a task's tensors lie, in memory and in L2."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from openane.isa.task import Place, Task, TaskType
+
+Operand = Literal["source1", "source2", "result"]
+Shape = tuple[int, int, int, int]
+
+MEMORY_ALIGNMENT = 64
+L2_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class View:
+    """A [group][channel][row][column] tensor of fp16 at `offset` from a BAR, or in L2.
+
+    Element (g, c, y, x) is at `offset + g*group + (c // interleave)*channel + y*row +
+    2*(x*interleave + c % interleave)`.
+    """
+
+    bar: int | None
+    offset: int
+    group: int = 0
+    channel: int = 0
+    row: int = 0
+    interleave: int = 1
+
+    def end(self, shape: Shape) -> int:
+        """The offset just past the highest element."""
+        groups, channels, rows, columns = shape
+        plane, lane = divmod(channels - 1, self.interleave)
+        highest_channel = plane * self.channel + 2 * lane
+        if plane:
+            full_plane = (plane - 1) * self.channel + 2 * (self.interleave - 1)
+            highest_channel = max(highest_channel, full_plane)
+        within_plane = (rows - 1) * self.row + 2 * (columns - 1) * self.interleave
+        return self.offset + (groups - 1) * self.group + highest_channel + within_plane + 2
+
+
+def operands(task: Task) -> tuple[Operand, ...]:
+    return ("source1", "source2", "result") if task.has_source2 else ("source1", "result")
+
+
+def view_of(task: Task, operand: Operand) -> View:
+    """Where the task reads or writes an operand. A kept source is read from memory."""
+    if getattr(task, f"{operand}_place") == Place.L2:
+        return l2_view_of(task, operand)
+    parts = ("bar", "offset", "group", "channel", "row")
+    bar, offset, group, channel, row = (getattr(task, f"{operand}_{part}") for part in parts)
+    interleave = task.result_interleave if operand == "result" else 1
+    return View(bar, offset, group, channel, row, interleave)
+
+
+def l2_view_of(task: Task, operand: Operand) -> View:
+    parts = ("base", "group", "channel", "row")
+    return View(None, *(getattr(task, f"{operand}_l2_{part}") for part in parts))
+
+
+def is_transposed(task: Task, operand: Operand) -> bool:
+    if operand == "result":
+        return bool(task.neural_transpose if task.is_neural else task.planar_transpose)
+    return bool(getattr(task, f"{operand}_transpose"))
+
+
+def stored_shape(task: Task, operand: Operand) -> Shape:
+    """An operand's shape as it lies in its view: broadcast axes are 1, then C and W may swap."""
+    if operand == "result":
+        c, h, w = (task.cout, 1, 1) if task.reduces else (task.cout, task.hout, task.wout)
+    else:
+        c = 1 if getattr(task, f"{operand}_broadcast_c") else task.cin
+        h = 1 if getattr(task, f"{operand}_broadcast_h") else task.hin
+        w = 1 if getattr(task, f"{operand}_broadcast_w") else task.win
+        if operand == "source2" and task.task_type == TaskType.OFFSET_GAIN:
+            h, w = 2, 1
+    return (task.groups, w, h, c) if is_transposed(task, operand) else (task.groups, c, h, w)
+
+
+def view_fields(operand: Operand, view: View, *, keep: View | None = None) -> dict[str, int]:
+    """The `Task` fields that put an operand in `view`, and a fetched source 1 also in `keep`."""
+    fields = {"place": int(Place.L2)}
+    l2 = view if view.bar is None else keep
+    if l2 is not None:
+        fields |= {"l2_base": l2.offset, "l2_group": l2.group}
+        fields |= {"l2_channel": l2.channel, "l2_row": l2.row}
+    if view.bar is not None:
+        fields["place"] = int(Place.MEMORY if keep is None else Place.KEEP)
+        fields |= {"bar": view.bar, "offset": view.offset, "group": view.group}
+        fields |= {"channel": view.channel, "row": view.row}
+    if operand != "source2":
+        fields |= {"dma": int(view.bar is not None), "interleave": view.interleave}
+    return {f"{operand}_{name}": value for name, value in fields.items()}
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def padded_view(bar: int | None, shape: Shape, offset: int = 0) -> View:
+    """Apple's usual layout: NCHW with rows padded to 64 bytes in memory and to 16 in L2."""
+    _, channels, rows, columns = shape
+    row = round_up(2 * columns, L2_ALIGNMENT if bar is None else MEMORY_ALIGNMENT)
+    return View(bar, offset, channels * rows * row, rows * row, row)

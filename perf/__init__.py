@@ -1,0 +1,1 @@
+"""Cycle and energy models, chip tables and reports."""

@@ -1,0 +1,1 @@
+"""Simulators of the RTL, their builds and their waveforms."""
