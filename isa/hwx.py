@@ -1,0 +1,126 @@
+"""Reading .hwx files: Mach-O containers that Apple's compiler writes for the H13 (M1)."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from openane.isa.errors import InputError
+from openane.isa.program import Buffer, Pointer, Program, Tensor
+from openane.isa.registers import BARS
+
+MAGIC = 0xBEEFFACE
+CPU_TYPE, H13_SUBTYPE = 0x80, 4
+HEADER_BYTES = 32
+SEGMENT, RECORD, BINDING, NEW_BINDING = 0x19, 0x04, 0x06, 0x40
+PROGRAM_RECORD, TENSOR_RECORD = 1, 3
+INPUT, OUTPUT = 1, 2
+FP16_ELEMENTS = 5
+
+
+@dataclass(frozen=True)
+class _Segment:
+    address: int
+    size: int
+    data: memoryview
+
+
+def is_hwx(contents: bytes) -> bool:
+    return contents[:4] == MAGIC.to_bytes(4, "little")
+
+
+def read_hwx(contents: bytes) -> Program:
+    """The program in a .hwx file. Only segments that it can address become buffers."""
+    segments: list[_Segment] = []
+    bindings: dict[str, int] = {}
+    records: dict[int, list[bytes]] = {PROGRAM_RECORD: [], TENSOR_RECORD: []}
+    for kind, command in _commands(contents):
+        if kind == SEGMENT:
+            segments.append(_segment(command, contents))
+        elif kind in (BINDING, NEW_BINDING):
+            bindings[_name(command, 8)] = _unpack("I", command, 0x10)[0]
+        elif kind == RECORD:
+            records.get(_unpack("I", command, 8)[0], []).append(command)
+    if len(records[PROGRAM_RECORD]) != 1:
+        raise InputError(f"it has {len(records[PROGRAM_RECORD])} program records instead of one")
+
+    table = _unpack(f"{BARS}Q", records[PROGRAM_RECORD][0], 0x10)
+    entry, last_word, task_count = _unpack("QII", records[PROGRAM_RECORD][0], 0x810)
+    buffers: dict[int, int] = {}
+
+    def locate(address: int, what: str) -> Pointer:
+        for index, segment in enumerate(segments):
+            if 0 <= address - segment.address < segment.size:
+                return Pointer(buffers.setdefault(index, len(buffers)), address - segment.address)
+        raise InputError(f"{what} points to {address:#x}, which is in no segment")
+
+    start = locate(entry, "the program record")
+    bars = {bar: locate(address, f"BAR {bar}") for bar, address in enumerate(table) if address}
+    tensors = [_tensor(record, bindings, table) for record in records[TENSOR_RECORD]]
+    return Program(
+        buffers=tuple(Buffer(segments[i].size, bytes(segments[i].data)) for i in buffers),
+        bars=bars,
+        entry=start,
+        first_words=last_word + 1,
+        task_count=task_count,
+        inputs=tuple(tensor for direction, tensor in tensors if direction == INPUT),
+        outputs=tuple(tensor for direction, tensor in tensors if direction == OUTPUT),
+    )
+
+
+def _commands(contents: bytes) -> Iterator[tuple[int, bytes]]:
+    if not is_hwx(contents):
+        raise InputError("it is not a .hwx file")
+    if len(contents) < HEADER_BYTES:
+        raise InputError("it is truncated inside its header")
+    cpu_type, subtype, _, count, total = _unpack("5I", contents, 4)
+    if (cpu_type, subtype) != (CPU_TYPE, H13_SUBTYPE):
+        raise InputError(
+            f"it was compiled for another chip (CPU type {cpu_type:#x}, subtype {subtype}); "
+            f"only the M1's engine (H13, subtype {H13_SUBTYPE}) is implemented"
+        )
+    position, end = HEADER_BYTES, HEADER_BYTES + total
+    if end > len(contents):
+        raise InputError("it is truncated inside its load commands")
+    for number in range(count):
+        kind, size = _unpack("II", contents, position) if position + 8 <= end else (0, 0)
+        if size < 8 or position + size > end:
+            raise InputError(f"load command {number} has an impossible size")
+        yield kind, contents[position : position + size]
+        position += size
+
+
+def _segment(command: bytes, contents: bytes) -> _Segment:
+    name, address, size, offset, stored = _unpack("16s4Q", command, 8)
+    label = name.rstrip(b"\0").decode("latin-1")
+    if stored and offset + stored > len(contents):
+        raise InputError(f"it is truncated: segment {label!r} ends past the end of the file")
+    return _Segment(address, size, memoryview(contents)[offset : offset + min(stored, size)])
+
+
+def _tensor(record: bytes, bindings: dict[str, int], table: tuple[int, ...]) -> tuple[int, Tensor]:
+    name = _name(record, 0x7C)
+    direction, element = _unpack("I", record, 0x14)[0], _unpack("I", record, 0x24)[0]
+    if direction not in (INPUT, OUTPUT):
+        raise InputError(f"tensor {name!r} is neither an input nor an output")
+    if element != FP16_ELEMENTS:
+        raise InputError(f"tensor {name!r} has element type {element}; only fp16 is implemented")
+    if not bindings.get(name) or bindings[name] not in table:
+        raise InputError(f"tensor {name!r} is bound to no BAR")
+    shape, strides = _unpack("4I", record, 0x28), _unpack("4Q", record, 0x50)
+    return direction, Tensor(name, table.index(bindings[name]), shape, shape, strides)
+
+
+def _name(command: bytes, pointer_offset: int) -> str:
+    """The NUL-terminated string whose offset is stored at `pointer_offset`."""
+    name = command[_unpack("I", command, pointer_offset)[0] :].partition(b"\0")[0]
+    if not name:
+        raise InputError("a tensor has no name")
+    return name.decode(errors="replace")
+
+
+def _unpack(layout: str, command: bytes, offset: int) -> tuple[Any, ...]:
+    try:
+        return struct.unpack_from(f"<{layout}", command, offset)
+    except struct.error:
+        raise InputError("a load command is too short for its kind") from None
