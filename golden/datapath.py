@@ -1,0 +1,95 @@
+"""One whole task: fetch its operands, compute, and store the result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from openane.golden import fp16, neural, planar
+from openane.golden.streams import Coefficients, read_streams
+from openane.golden.tensors import gather, scatter
+from openane.isa.coefficients import stream_cores
+from openane.isa.errors import EngineFault
+from openane.isa.registers import Cause, Counters
+from openane.isa.task import Place, Task
+from openane.isa.views import (
+    Operand,
+    View,
+    is_transposed,
+    l2_view_of,
+    operands,
+    stored_shape,
+    view_of,
+)
+
+ADDRESS_MASK = 0xFFFFFFFF
+
+
+class Datapath:
+    """The engine below the Task Manager, with its L2 and the memory that it can reach."""
+
+    def __init__(self, l2_bytes: int) -> None:
+        self.l2 = np.zeros(l2_bytes // 2, "<u2")
+        self.map_memory(0)
+
+    def map_memory(self, size: int) -> None:
+        self._halfwords = np.zeros(-(-size // 2), "<u2")
+        self.memory = self._halfwords.view(np.uint8)[:size]
+        self._parsed: dict[Task, tuple[list[bytes], Coefficients]] = {}
+
+    def run(self, task: Task, bars: Sequence[int]) -> Counters:
+        """Run a valid task. Raises `EngineFault` with the cause that the RTL would report."""
+        self._check(task, bars)
+        source1 = self._fetch(task, "source1", bars)
+        if task.source1_place == Place.KEEP:
+            scatter(self.l2, l2_view_of(task, "source1"), source1)
+        source1, saturated = _turned(task, "source1", source1), 0
+        if task.is_neural:
+            result, saturated = neural.compute(task, source1, self._coefficients(task, bars))
+        elif task.has_source2:
+            source2 = _turned(task, "source2", self._fetch(task, "source2", bars))
+            result = planar.compute(task, source1, source2)
+        else:
+            result = planar.compute(task, source1)
+        scatter(*self._locate(task, "result", bars), _turned(task, "result", result))
+        return Counters(saturated, int(np.count_nonzero(fp16.is_infinite(result))))
+
+    def _check(self, task: Task, bars: Sequence[int]) -> None:
+        views = [(operand, view_of(task, operand)) for operand in operands(task)]
+        used = [view.bar for _, view in views if view.bar is not None]
+        if any(bars[bar] % 2 for bar in used + [task.kernel_bar] * bool(stream_cores(task))):
+            raise EngineFault("a BAR in use is odd", Cause.MISALIGNED)
+        if task.source1_place == Place.KEEP:
+            views.append(("source1", l2_view_of(task, "source1")))
+        for operand, view in views:
+            if view.bar is None and view.end(stored_shape(task, operand)) > self.l2.nbytes:
+                raise EngineFault(f"{operand} reaches past the end of L2", Cause.L2_RANGE)
+
+    def _locate(self, task: Task, operand: Operand, bars: Sequence[int]) -> tuple[np.ndarray, View]:
+        view = view_of(task, operand)
+        if view.bar is None:
+            return self.l2, view
+        view = replace(view, offset=(bars[view.bar] + view.offset) & ADDRESS_MASK)
+        if view.end(stored_shape(task, operand)) > len(self.memory):
+            cause = Cause.BUS_WRITE if operand == "result" else Cause.BUS_READ
+            raise EngineFault(f"{operand} lies outside memory", cause)
+        return self._halfwords, view
+
+    def _fetch(self, task: Task, operand: Operand, bars: Sequence[int]) -> np.ndarray:
+        return gather(*self._locate(task, operand, bars), stored_shape(task, operand))
+
+    def _coefficients(self, task: Task, bars: Sequence[int]) -> Coefficients:
+        """Parse the streams, unless this task met the same bytes before, as in a batch."""
+        streams = []
+        for core in range(stream_cores(task)):
+            start = (bars[task.kernel_bar] + task.kernel_offset[core]) & ADDRESS_MASK
+            size = task.kernel_size[core] * task.kernel_enable[core]
+            streams.append(self.memory[start : start + size].tobytes())
+        known = self._parsed.get(task)
+        if known is None or known[0] != streams:
+            known = self._parsed[task] = (streams, read_streams(task, streams))
+        return known[1]
+
+
+def _turned(task: Task, operand: Operand, values: np.ndarray) -> np.ndarray:
+    return values.swapaxes(1, 3) if is_transposed(task, operand) else values

@@ -1,0 +1,143 @@
+"""The golden model behind the engine's registers, so that the one driver runs it too."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import astuple
+from functools import lru_cache
+
+import numpy as np
+
+from openane.golden.datapath import ADDRESS_MASK, Datapath
+from openane.isa.config import Config
+from openane.isa.descriptor import DescriptorError, decode
+from openane.isa.errors import EngineFault, InputError
+from openane.isa.registers import (
+    BARS,
+    COUNTERS,
+    DEFAULT_WATCHDOG,
+    HEALTHY,
+    IDENTITY,
+    LOG_DEPTH,
+    QUEUES,
+    TM,
+    TQ,
+    Cause,
+    Counters,
+    Extra,
+    queue_register,
+)
+from openane.isa.task import Task
+
+_decode = lru_cache(maxsize=4096)(decode)
+_QUEUE_STORAGE = [
+    *TQ,
+    *(first + 4 * bar for first in (TQ.BAR1, TQ.BAR2) for bar in range(BARS)),
+]
+_STORAGE = frozenset(
+    [TM.ADDR, TM.INFO, TM.TQ_EN, TM.IRQ_EN1, TM.IRQ_ACK, TM.IRQ_EN2]
+    + [Extra.WATCHDOG, Extra.LOG_ENABLE]
+    + [queue_register(queue, offset) for queue in range(QUEUES) for offset in _QUEUE_STORAGE]
+)
+
+
+class GoldenDevice:
+    """An `isa.device.Device` that has no clock: each `wait` runs one task."""
+
+    def __init__(self, config: Config | None = None) -> None:
+        config = config or Config()
+        self._datapath = Datapath(config.l2_bytes)
+        self._running: Iterator[Counters] | None = None
+        self._events: deque[int] = deque()
+        self._log: deque[tuple[int, ...]] = deque()
+        logs = (size.bit_length() - 1 for size in config.sizes().values())
+        self._registers: dict[int, int] = {
+            TM.ERROR1: HEALTHY,
+            TM.ERROR2: HEALTHY,
+            Extra.IDENTITY: IDENTITY,
+            Extra.SIZE: sum(log << 6 * index for index, log in enumerate(logs)),
+            Extra.WATCHDOG: DEFAULT_WATCHDOG,
+        }
+
+    def read_register(self, offset: int) -> int:
+        if 0 <= offset - Extra.LOG_RECORD < 4 * len(COUNTERS) and self._log:
+            return self._log[0][(offset - Extra.LOG_RECORD) // 4]
+        match offset:
+            case TM.STATUS:
+                return int(self._running is None)
+            case TM.EVT0_COUNT:
+                return len(self._events)
+            case TM.EVT0_INFO if self._events:
+                return self._events[0]
+            case TM.EVT0_WORD3 if self._events:
+                self._events.popleft()
+            case Extra.LOG_COUNT:
+                return len(self._log)
+        return self._registers.get(offset, 0)
+
+    def write_register(self, offset: int, value: int) -> None:
+        if offset in _STORAGE:
+            self._registers[offset] = value & 0xFFFFFFFF
+        elif offset == Extra.LOG_POP and self._log:
+            self._log.popleft()
+        elif offset == TM.PUSH and self._running is None:
+            self._push(value >> 8 & QUEUES - 1)
+
+    def map_memory(self, size: int) -> None:
+        self._datapath.map_memory(size)
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        return self._window(address, size).tobytes()
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        self._window(address, len(data))[:] = np.frombuffer(data, np.uint8)
+
+    def wait(self) -> None:
+        logging = self.read_register(Extra.LOG_ENABLE) & 1
+        if self._running is None or (logging and len(self._log) == LOG_DEPTH):
+            return
+        try:
+            counters = next(self._running, None)
+        except (EngineFault, DescriptorError) as fault:
+            task, counters = self._registers[Extra.TASK], None
+            self._registers |= {TM.ERROR1: fault.cause, TM.ERROR2: task, TM.ERROR3: fault.detail}
+        if counters is None:
+            self._running = None
+            self._events.append(self._registers[TM.COMMITTED])
+            return
+        self._registers[Extra.TASK] += 1
+        if logging:
+            self._log.append(astuple(counters))
+
+    def close(self) -> None:
+        self.map_memory(0)
+
+    def _window(self, address: int, size: int) -> np.ndarray:
+        if not 0 <= address <= address + size <= len(self._datapath.memory):
+            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
+        return self._datapath.memory[address : address + size]
+
+    def _push(self, queue: int) -> None:
+        last_word, count = divmod(self.read_register(TM.INFO), 1 << 16)
+        if not count:
+            return
+        bars = [self.read_register(queue_register(queue, TQ.BAR1 + 4 * n)) for n in range(BARS)]
+        nid = self.read_register(queue_register(queue, TQ.NID1)) >> 8 & 0xFF
+        self._registers |= {TM.ERROR1: HEALTHY, TM.ERROR2: HEALTHY, TM.ERROR3: 0}
+        self._registers |= {TM.COMMITTED: nid << 16, Extra.TASK: 0}
+        self._running = self._walk(self.read_register(TM.ADDR), last_word + 1, count, bars)
+
+    def _walk(self, address: int, words: int, count: int, bars: list[int]) -> Iterator[Counters]:
+        for left in reversed(range(count)):
+            task = self._fetch(address, words)
+            yield self._datapath.run(task, bars)
+            if task.eon and left:
+                raise EngineFault("the chain has ended", Cause.CHAIN_ENDED)
+            address = (bars[task.next_bar] + task.next_pointer) & ADDRESS_MASK
+            words = task.next_size + 1
+
+    def _fetch(self, address: int, words: int) -> Task:
+        if address % 4:
+            raise EngineFault("the descriptor is misaligned", Cause.MISALIGNED)
+        if address + 4 * words > len(self._datapath.memory):
+            raise EngineFault("the descriptor lies outside memory", Cause.BUS_READ)
+        return _decode(self.read_memory(address, 4 * words))

@@ -1,0 +1,107 @@
+"""Reading each core's coefficient stream back into whole arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from openane.isa.coefficients import (
+    GROUP_ALIGNMENT,
+    SPARSE_HEADER_BYTES,
+    TABLE_HALFWORDS,
+    has_pass_data,
+    passes,
+    stored_steps,
+)
+from openane.isa.errors import EngineFault
+from openane.isa.registers import Cause
+from openane.isa.task import FP16_ONE, Nonlinear, Task
+from openane.isa.views import round_up
+
+_OCTET_BYTES = [1 + 2 * mask.bit_count() for mask in range(256)]
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A task's coefficients as bits. `weights` is [group][channel][step], in stream order."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+    scales: np.ndarray
+    tables: dict[bytes, np.ndarray]
+    """Each distinct record, with a mask of the channels of a group that it applies to."""
+
+
+def read_streams(task: Task, streams: Sequence[bytes]) -> Coefficients:
+    """Parse one stream for each core that needs one. A stream may end early where memory does."""
+    readers = [_Reader(task, core, stream) for core, stream in enumerate(streams)]
+    dealt = [
+        (core, each.lanes, slice(first, min(first + each.lanes, task.cout)))
+        for each in passes(task)
+        for core, first in enumerate(range(each.first, each.first + each.channels, each.lanes))
+    ]
+    tables: dict[bytes, np.ndarray] = {}
+    if task.nonlinear == Nonlinear.TABLE:
+        records = [reader.take(2 * TABLE_HALFWORDS) for reader in readers]
+        tables = {record: np.zeros(task.cout, bool) for record in records}
+        for core, _, channels in dealt:
+            tables[records[core]][channels] = True
+
+    shape, steps = (task.groups, task.cout), stored_steps(task)
+    if task.convolves and shape[0] * shape[1] * steps > 8 * sum(map(len, streams)):
+        raise readers[0].shortage(len(streams[0]) + shape[0] * shape[1] * steps)
+    weights = np.zeros((*shape, steps), np.uint16)
+    biases, scales = np.zeros(shape, np.uint16), np.full(shape, FP16_ONE, np.uint16)
+    for group in range(task.groups if has_pass_data(task) else 0):
+        for core, lanes, channels in dealt:
+            reader, used = readers[core], channels.stop - channels.start
+            if task.scale_mode:
+                scales[group, channels] = reader.dense(lanes)[:used]
+            if task.bias_mode:
+                biases[group, channels] = reader.dense(lanes)[:used]
+            if task.convolves:
+                values = (reader.sparse if task.sparse else reader.dense)(steps * lanes)
+                weights[group, channels] = values.reshape(steps, lanes).T[:used]
+        for reader in readers:
+            reader.position = round_up(reader.position, GROUP_ALIGNMENT)
+    return Coefficients(weights, biases, scales, tables)
+
+
+class _Reader:
+    def __init__(self, task: Task, core: int, stream: bytes) -> None:
+        self.core, self.stream, self.position = core, stream, 0
+        self.size = task.kernel_size[core] if task.kernel_enable[core] else 0
+
+    def shortage(self, end: int) -> EngineFault:
+        """The fault for needing the bytes up to `end`, which are not all there."""
+        if len(self.stream) < min(end, self.size):
+            return EngineFault(f"core {self.core}'s stream is outside memory", Cause.BUS_READ)
+        message = f"core {self.core} needs more than the {self.size:,} bytes of its stream"
+        return EngineFault(message, Cause.STREAM_OVERRUN)
+
+    def take(self, count: int) -> bytes:
+        start, self.position = self.position, self.position + count
+        if self.position > len(self.stream):
+            raise self.shortage(self.position)
+        return self.stream[start : self.position]
+
+    def dense(self, count: int) -> np.ndarray:
+        return np.frombuffer(self.take(2 * count), "<u2")
+
+    def sparse(self, count: int) -> np.ndarray:
+        claimed = int.from_bytes(self.take(SPARSE_HEADER_BYTES), "little")
+        stream, start, length, masks = self.stream, self.position, 0, []
+        try:
+            for _ in range(-(-count // 8)):
+                masks.append(length)
+                length += _OCTET_BYTES[stream[start + length]]
+        except IndexError:
+            raise self.shortage(start + length + 1) from None
+        body = np.frombuffer(self.take(length), np.uint8)
+        if length != claimed:
+            message = f"core {self.core}'s sparse pass has {length:,} bytes but claims {claimed:,}"
+            raise EngineFault(message, Cause.STREAM_CORRUPT)
+        present = np.unpackbits(body[masks], bitorder="little").view(bool)
+        values = np.zeros(len(present), np.uint16)
+        values[present] = np.delete(body, masks).view("<u2")
+        return values[:count]

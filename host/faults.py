@@ -1,0 +1,29 @@
+"""The engine's error registers, in words."""
+
+from openane.isa.registers import Cause, Waiting
+from openane.isa.rules import RULES
+
+_MEANINGS = {
+    Cause.SHORT_DESCRIPTOR: "the descriptor ends inside its header or a packet",
+    Cause.UNKNOWN_REGISTER: "a packet writes {detail:#x}, which is not a task register",
+    Cause.RESERVED_BITS: "register {detail:#x} sets bits whose meaning is unknown",
+    Cause.BAD_FIELD: "{rule}",
+    Cause.CHAIN_ENDED: "the task before it was marked as the last",
+    Cause.MISALIGNED: "the descriptor is not on a word boundary, or a BAR in use is odd",
+    Cause.BUS_READ: "memory answered a read with an error",
+    Cause.BUS_WRITE: "memory answered a write with an error",
+    Cause.L2_RANGE: "a tensor reaches past the end of L2",
+    Cause.STREAM_OVERRUN: "a core needs more coefficients than its stream has",
+    Cause.STREAM_CORRUPT: "a sparse stream's byte count disagrees with its masks",
+    Cause.WATCHDOG: "nothing made progress; waiting: {waiting}",
+}
+
+
+def describe_fault(cause: int, task: int, detail: int) -> str:
+    if cause not in _MEANINGS:
+        return f"the engine stopped in task {task} with cause {cause:#x}, detail {detail:#x}"
+    rule = RULES[detail].explain() if detail < len(RULES) else f"it breaks rule {detail}"
+    blocks = [name for name, block in Waiting.__members__.items() if detail & block]
+    waiting = ", ".join(blocks).lower().replace("_", " ").replace("dma", "DMA") or "no block"
+    meaning = _MEANINGS[Cause(cause)].format(detail=detail, rule=rule, waiting=waiting)
+    return f"the engine stopped in task {task} ({Cause(cause).name}): {meaning}"
