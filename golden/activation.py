@@ -1,4 +1,4 @@
-"""The activation unit: identity, ReLU and the 33-sample table. The rule is in docs/arithmetic.md."""
+"""The activation unit: identity, ReLU and the 33-sample table, by docs/arithmetic.md."""
 
 from functools import lru_cache
 
@@ -9,8 +9,8 @@ from openane.golden import fp16
 from openane.isa.task import Nonlinear
 
 SEGMENTS = 32
-POSITION_BITS = 10
-"""Fraction bits of the position between two samples."""
+PRECISION = 11
+"""Significant bits of every value inside the table's datapath, at any exponent."""
 
 # Halfwords of a record
 LOWEST, HIGHEST, BELOW, ABOVE, SAMPLES = 0, 1, 2, 3, 4
@@ -44,7 +44,7 @@ def _tabulate(record: bytes) -> np.ndarray:
 
 
 def lookup(bits: ArrayLike, record: np.ndarray) -> np.ndarray:
-    """The table's result for each input. Nothing before the last step rounds in float64."""
+    """The table's result for each input."""
     entries, mode = fp16.decode(record), int(record[MODE])
     signed = fp16.decode(_plain(False)[fp16.as_bits(bits)])
     x = np.abs(signed) if mode & USE_MAGNITUDE else signed
@@ -61,29 +61,40 @@ def lookup(bits: ArrayLike, record: np.ndarray) -> np.ndarray:
 def _curve(x: np.ndarray, entries: np.ndarray, function: int, resolution: int) -> np.ndarray:
     samples = entries[SAMPLES : SAMPLES + SEGMENTS + 1]
     if function == EXP2:
-        whole, position = np.divmod(_quantize(SEGMENTS * x), SEGMENTS)
-        return np.ldexp(_interpolate(samples, position), np.clip(whole, -64, 64).astype(int))
+        fraction, whole = np.modf(x)
+        y = _interpolate(samples, SEGMENTS * (x < 0), SEGMENTS * fraction)
+        return np.ldexp(y, np.clip(whole - (x < 0), -64, 64).astype(int))
     if function in (SQRT, RSQRT, RECIPROCAL, LOG2):
         m, k = np.frexp(np.abs(x))
         if function == LOG2:
-            y = _interpolate(samples, 64 * m - 32) + k
+            y = _round(_interpolate(samples, 0, 64 * m - 32) + k)
         elif function == RECIPROCAL:
-            y = np.ldexp(_interpolate(samples, 64 * m - 32), -k)
+            y = np.ldexp(_interpolate(samples, 0, 64 * m - 32), -k)
         else:
-            y = _interpolate(samples, np.ldexp(16 * m, k & 1))
+            y = _interpolate(samples, 0, np.ldexp(16 * m, k & 1))
             y = np.ldexp(y, k >> 1 if function == SQRT else -(k >> 1))
         return np.where(x == 0, entries[BELOW], y)
 
-    position = _quantize(np.ldexp(x, resolution)) + (SEGMENTS // 2 if function == CENTRED else 0)
-    y = _interpolate(samples, position)
-    y = np.where(position < 0, entries[LOW_TAIL] * x + entries[LOW_TAIL + 1], y)
-    return np.where(position >= SEGMENTS, entries[HIGH_TAIL] * x + entries[HIGH_TAIL + 1], y)
+    origin, u = SEGMENTS // 2 if function == CENTRED else 0, np.ldexp(x, resolution)
+    y = _interpolate(samples, origin, u)
+    y = np.where((u < 0) & (u <= -origin), _line(x, *entries[LOW_TAIL:][:2]), y)
+    return np.where(u >= SEGMENTS - origin, _line(x, *entries[HIGH_TAIL:][:2]), y)
 
 
-def _quantize(position: np.ndarray) -> np.ndarray:
-    return np.ldexp(np.floor(np.ldexp(position, POSITION_BITS) + 0.5), -POSITION_BITS)
+def _interpolate(samples: np.ndarray, origin: int | np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The value `u` samples from `origin`, reached from the sample on the origin's side."""
+    fraction, whole = np.modf(u)
+    index = origin + whole.astype(int)
+    near = samples.take(index, mode="clip")
+    far = samples.take(index + np.where(u < 0, -1, 1), mode="clip")
+    return _line(np.abs(fraction), _round(far - near), near)
 
 
-def _interpolate(samples: np.ndarray, position: np.ndarray) -> np.ndarray:
-    index = np.clip(position, 0, SEGMENTS - 1).astype(int)
-    return samples[index] + (samples[index + 1] - samples[index]) * (position - index)
+def _line(x: np.ndarray, slope: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    return _round(_round(slope * x) + intercept)
+
+
+def _round(values: np.ndarray) -> np.ndarray:
+    m, exponent = np.frexp(values)
+    whole = np.trunc(np.ldexp(m, PRECISION) + np.copysign(0.5, m))
+    return np.asarray(np.ldexp(whole, exponent - PRECISION))

@@ -54,11 +54,11 @@ def _taps(task: Task) -> dict[int, tuple[int, int]]:
 
 def _steps(task: Task, coefficients: Coefficients, taps: dict[int, tuple[int, int]]) -> np.ndarray:
     """Weights as [set][step][channel], after the bias. Channels of one set share their inputs."""
-    weights = coefficients.weights.reshape(task.groups, task.cout, task.summed_channels, -1)
-    if len(taps) < weights.shape[3]:
-        weights = weights[..., list(taps)]
-    weights = weights.reshape(task.groups, task.cout, -1)
-    weights = np.concatenate([coefficients.biases[..., None], weights], axis=2)
+    kernels = coefficients.weights.reshape(task.groups, task.cout, task.summed_channels, -1)
+    if len(taps) < kernels.shape[3]:
+        kernels = kernels[..., list(taps)]
+    parts = [coefficients.biases[..., None], kernels.reshape(task.groups, task.cout, -1)]
+    weights = np.concatenate(parts, axis=2)
     sets = weights.reshape(-1, 1 if task.unicast else task.cout, weights.shape[2])
     return np.ascontiguousarray(sets.transpose(0, 2, 1))
 
