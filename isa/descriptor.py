@@ -22,6 +22,7 @@ from openane.isa.task import (
 
 HEADER_WORDS = 10
 PACKET_ADDRESS_BITS = 26
+_LINKS = ("tid", "nid", "lnid", "eon", "next_size", "next_pointer", "next_bar")
 
 
 class DescriptorError(InputError):
@@ -93,6 +94,13 @@ def encode(task: Task, *, short: bool = False) -> bytes:
         words.append((count - 1) << PACKET_ADDRESS_BITS | first)
         words.extend(registers[first + 4 * index] for index in range(count))
     return struct.pack(f"<{len(words)}I", *words)
+
+
+def changed_fields(task: Task) -> dict[str, Any]:
+    """The fields that differ from `Task`'s defaults, apart from those that link the chain."""
+    default = Task()
+    values = {name: getattr(task, name) for name in FIELDS if name not in _LINKS}
+    return {name: value for name, value in values.items() if value != getattr(default, name)}
 
 
 def _hints(task: Task) -> dict[int, int]:
