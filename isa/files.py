@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,6 +41,23 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse, before any long work, files that cannot be written or that would replace others."""
+    taken = {os.path.realpath(path) for path in inputs if os.path.exists(path)}
+    for path in outputs:
+        target = os.path.realpath(path)
+        folder = os.path.dirname(target)
+        problems = {
+            "this command also reads or writes that file": target in taken,
+            "it is not a regular file": os.path.exists(target) and not os.path.isfile(target),
+            "its folder does not exist": not os.path.isdir(folder),
+            "its folder is read-only": not os.access(folder, os.W_OK),
+        }
+        if any(problems.values()):
+            raise InputError(f"cannot write {path}: {max(problems, key=problems.__getitem__)}")
+        taken.add(target)
 
 
 def write_file(path: PathLike, contents: str | bytes) -> None:

@@ -98,6 +98,14 @@ class Program:
     def tasks(self) -> tuple[Task, ...]:
         return tuple(task for _, _, task in self.descriptors)
 
+    @cached_property
+    def layers(self) -> tuple[str | None, ...]:
+        """The model's layer that each task belongs to, if the compiler recorded it."""
+        names = self.notes.get("layers")
+        if not isinstance(names, list | tuple) or len(names) != self.task_count:
+            return (None,) * self.task_count
+        return tuple(map(str, names))
+
     def read(self, pointer: Pointer, size: int) -> bytes:
         """Up to `size` of the bytes that the program itself supplies."""
         return self.buffers[pointer.buffer].data[pointer.offset : pointer.offset + size]

@@ -13,6 +13,7 @@ from openane.isa.coefficients import (
     passes,
     stored_steps,
 )
+from openane.isa.layers import copy_task
 from openane.isa.program import FIRST_TENSOR_BAR, Program, Tensor, assemble
 from openane.isa.registers import BARS
 from openane.isa.task import (
@@ -104,7 +105,7 @@ class _Builder:
         choices.scope = ""
         for stored in self.to_show:  # L2 can be seen only through memory
             shown = self._layout("shown", self.output_bar, stored.shape, plain=True)
-            self.tasks.append(_copy(stored.view, shown, stored.shape))
+            self.tasks.append(copy_task(stored.view, shown, stored.shape))
 
         source = np.full(self.used[self.input_bar] // 2 + 1, PADDING, np.uint16)
         for view, values in self.fills:
@@ -239,7 +240,7 @@ class _Builder:
             self.fills.append((view, values.reshape(shape)))
             if choices.chance(f"{operand} through L2", 0.2):
                 fetched, view = view, self._layout(f"{operand} in L2", None, shape)
-                self.tasks.append(_copy(fetched, view, shape))
+                self.tasks.append(copy_task(fetched, view, shape))
         if operand == "source1" and view.bar is not None and choices.chance("keep", 0.2):
             keep = self._layout("kept", None, shape)
             self._note(_Stored(keep, shape), "kept")
@@ -279,7 +280,7 @@ class _Builder:
         if guard and stored.size < 4 * MAX_ELEMENTS and self.choices.chance(f"{guard} gaps", 0.4):
             stored = _Stored(View(None, stored.view.offset), (1, 1, 1, stored.size // 2))
             filler = self._layout("filler", self.input_bar, stored.shape, plain=True)
-            self.tasks.append(_copy(filler, stored.view, stored.shape))
+            self.tasks.append(copy_task(filler, stored.view, stored.shape))
         self.to_show.append(stored)
 
     def _layout(
@@ -346,7 +347,7 @@ class _Builder:
         source = self._layout("streams", self.input_bar, shape, plain=True)
         copy = self._layout("streams", self.output_bar, shape, plain=True)
         self.fills.append((source, np.frombuffer(contents, np.uint16).reshape(shape)))
-        self.tasks.append(_copy(source, copy, shape))
+        self.tasks.append(copy_task(source, copy, shape))
         dependent = replace(task, kernel_bar=self.output_bar, tde=1, producer=len(self.tasks) - 1)
         return dependent, copy.offset
 
@@ -389,13 +390,6 @@ def _unpadded(task: Task, core: int, stream: bytes) -> bytes:
     lanes = sum(each.lanes for each in passes(task) if core < each.cores)
     group_bytes = 2 * lanes * (stored_steps(task) + task.bias_mode + task.scale_mode)
     return stream[: len(stream) - -group_bytes % GROUP_ALIGNMENT]
-
-
-def _copy(source: View, result: View, shape: Shape) -> Task:
-    g, c, h, w = shape
-    task = Task(op_mode=int(OpMode.BYPASS), unicast=1, groups=g, cin=c, cout=c)
-    task = replace(task, hin=h, hout=h, win=w, wout=w)
-    return _set(task, view_fields("source1", source) | view_fields("result", result))
 
 
 def _set(task: Task, fields: dict[str, Any]) -> Task:

@@ -1,0 +1,10 @@
+"""The subcommands, each a module of that name, which is imported only when it is chosen.
+
+A module has `add_arguments(parser)` and `execute(options) -> int`, which returns 0, or 1 for a
+failed check. It raises `openane.Error` for anything else, and `host/cli.py` reports that.
+"""
+
+COMMANDS = {
+    "run": "Run a program or a model on the RTL or on the golden model.",
+    "inspect": "Show a program's tensors, BARs and tasks.",
+}

@@ -1,0 +1,1 @@
+"""Published measurements of Apple's silicon, run as real descriptors."""

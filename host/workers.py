@@ -1,0 +1,115 @@
+"""Spreading independent calls over this machine's cores, or over a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self, TypeVar
+
+from openane.isa.errors import InputError, ToolError
+
+T = TypeVar("T")
+CONNECT_SECONDS = 10
+
+
+class Workers:
+    """`jobs` processes, by default one for each core, or the cluster at the `scheduler` address."""
+
+    def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
+        self._stack = ExitStack()
+        self._client = None if scheduler is None else self._stack.enter_context(_connect(scheduler))
+        self.count = sum(self._client.nthreads().values()) if self._client else jobs or _cores()
+
+    @property
+    def is_cluster(self) -> bool:
+        return self._client is not None
+
+    def call(
+        self,
+        function: Callable[..., T],
+        calls: Sequence[tuple[Any, ...]],
+        progress: Callable[[int], None],
+    ) -> list[T]:
+        """The result for each tuple of arguments, in order. `progress` is told how many are done."""
+        if not self.is_cluster and min(self.count, len(calls)) == 1:
+            results = []
+            for arguments in calls:
+                progress(len(results))
+                results.append(function(*arguments))
+            return results
+        with self._executor(len(calls)) as executor:
+            futures = [executor.submit(function, *arguments) for arguments in calls]
+            progress(0)
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()  # the first failure ends them all
+                progress(done)
+            return [future.result() for future in futures]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @contextmanager
+    def _executor(self, calls: int) -> Iterator[Executor]:
+        if self._client:
+            with _on_cluster(self._client) as executor:
+                yield executor
+            return
+        others = set(multiprocessing.active_children())
+        context = multiprocessing.get_context("spawn")  # forking is unsafe beside threads
+        with ProcessPoolExecutor(min(self.count, calls), context, _leave_ctrl_c_to_parent) as pool:
+            try:
+                yield pool
+            except BaseException as error:
+                for process in set(multiprocessing.active_children()) - others:
+                    process.terminate()
+                if isinstance(error, BrokenExecutor):
+                    message = "a worker process died, perhaps out of memory; try fewer --jobs"
+                    raise ToolError(message) from None
+                raise
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _leave_ctrl_c_to_parent() -> None:
+    # Not SIG_IGN, which a compiler that the worker starts would inherit.
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ToolError("--scheduler needs Dask: pip install 'openane[dask]'") from None
+    if not address.strip():
+        raise InputError("--scheduler needs an address, such as tcp://localhost:8786")
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise ToolError(f"the Dask cluster at {address} has no workers") from None
+        yield client
+
+
+@contextmanager
+def _on_cluster(client: Any) -> Iterator[Executor]:
+    from distributed import KilledWorker
+
+    executor = client.get_executor(pure=False)
+    try:
+        yield executor
+    except KilledWorker:
+        raise ToolError("the cluster's workers died; is openane installed on them?") from None
+    finally:
+        executor.shutdown(wait=False)

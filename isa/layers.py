@@ -1,0 +1,88 @@
+"""Single tasks written by hand, for probes, experiments and benchmarks, and tasks in words."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from openane.isa.coefficients import pack_streams, place_streams
+from openane.isa.program import FIRST_TENSOR_BAR, Program, Tensor, assemble
+from openane.isa.task import Nonlinear, OpMode, PlanarOp, Post, Reduce, Task, TaskType
+from openane.isa.views import Operand, Shape, View, operands, padded_view, stored_shape, view_fields
+
+_TENSOR_NAMES: dict[Operand, str] = {"source1": "x", "source2": "b", "result": "y"}
+
+
+def elementwise_task(shape: Shape, **fields: Any) -> Task:
+    """A task whose input and output have the same shape. Unless told otherwise, a bypass."""
+    groups, channels, rows, columns = shape
+    sizes = {"cin": channels, "cout": channels, "hin": rows, "hout": rows, "groups": groups}
+    if fields.get("task_type", TaskType.NEURAL) == TaskType.NEURAL:
+        sizes |= {"op_mode": int(OpMode.BYPASS), "unicast": 1}
+    return Task(**(sizes | {"win": columns, "wout": columns} | fields))
+
+
+def convolution_task(shape: Shape, cout: int, kernel: int = 1, pad: int = 0, **fields: Any) -> Task:
+    """A square kernel at stride 1 over an input of `shape`, dealt to all 16 cores."""
+    groups, cin, hin, win = shape
+    hout, wout = (size + 2 * pad - kernel + 1 for size in (hin, win))
+    task = Task(groups=groups, cin=cin, hin=hin, win=win, cout=cout, hout=hout, wout=wout)
+    window = {"kw": kernel, "kh": kernel, "px": pad, "py": pad, "active_ne": 4, "ocg": 3}
+    return replace(task, **(window | fields))
+
+
+def copy_task(source: View, result: View, shape: Shape) -> Task:
+    return elementwise_task(
+        shape, **view_fields("source1", source), **view_fields("result", result)
+    )
+
+
+def one_task_program(task: Task, **coefficients: np.ndarray | None) -> Program:
+    """A program from input `x`, and `b` for a second source, to output `y`, in Apple's layout.
+
+    `coefficients` are those of `pack_streams`.
+    """
+    tensors, constants = [], bytearray()
+    for bar, operand in enumerate(operands(task), FIRST_TENSOR_BAR):
+        shape = stored_shape(task, operand)
+        tensors.append(Tensor.padded(_TENSOR_NAMES[operand], bar, shape))
+        fields: dict[str, Any] = view_fields(operand, padded_view(bar, shape))
+        task = replace(task, **fields)
+    if task.is_neural:
+        task = place_streams(task, pack_streams(task, **coefficients), constants)
+    return assemble([task], inputs=tensors[:-1], outputs=tensors[-1:], constants=constants)
+
+
+def describe(task: Task) -> str:
+    """What a task does, in a few words, such as "3x3 convolution, stride 2, bias, ReLU"."""
+    return ", ".join(_neural_words(task) if task.is_neural else _planar_words(task))
+
+
+def _neural_words(task: Task) -> list[str]:
+    window = f"{task.kh}x{task.kw}"
+    if task.convolves:
+        words = [f"{window} {'unicast ' * task.unicast}convolution"]
+    else:
+        words = [f"{window} max pool" if task.op_mode == OpMode.MAX_POOL else "bypass"]
+    options = {
+        f"stride {task.sy}x{task.sx}": (task.sx, task.sy) != (1, 1),
+        "sparse": task.convolves and task.sparse,
+        "bias": task.convolves and task.bias_mode,
+        "scale": task.scale_mode,
+        "ReLU": task.nonlinear == Nonlinear.RELU,
+        "table": task.nonlinear == Nonlinear.TABLE,
+        "transposed": task.neural_transpose,
+    }
+    return words + [word for word, applies in options.items() if applies]
+
+
+def _planar_words(task: Task) -> list[str]:
+    if task.task_type == TaskType.OFFSET_GAIN:
+        words = ["offset and gain"]
+    else:
+        words = [PlanarOp(task.op).name.lower() if task.has_source2 else "scale"]
+    if task.reduces:
+        words = [*words[: task.has_source2], f"{Reduce(task.reduce).name.lower()} reduction"]
+    if task.post != Post.NONE:
+        words.append("ReLU" if task.post == Post.RELU else Post(task.post).name.lower())
+    return [word.replace("_", " ") for word in words]

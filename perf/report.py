@@ -1,0 +1,59 @@
+"""The report of one run, as JSON values."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from openane.isa.config import Config
+from openane.isa.extensions import extensions_used
+from openane.isa.layers import describe
+from openane.isa.program import Program
+from openane.isa.registers import COUNTERS, Counters
+
+FORMAT = 1
+MEMORY_BYTES_PER_CYCLE = 60
+"""The simulated memory's default rate, which is the M1's 68 GB/s at 1.14 GHz."""
+_ALWAYS_COUNTED = COUNTERS[:2]
+
+Report = dict[str, Any]
+
+
+def memory_rate(config: Config) -> int:
+    """Bytes a cycle, for reads and writes together."""
+    return min(MEMORY_BYTES_PER_CYCLE, config.bus_bytes)
+
+
+def lane_use(macs: int, cycles: int | None, config: Config) -> float | None:
+    return macs / (config.total_lanes * cycles) if cycles else None
+
+
+def make_report(
+    name: str,
+    program: Program,
+    config: Config,
+    counters: Sequence[Counters],
+    cycles: int | None,
+    batch: int | None = None,
+) -> Report:
+    """Figures are totals over a batch. Those that need a clock are None if `cycles` is."""
+    tasks = []
+    for number, (task, counted) in enumerate(zip(program.tasks, counters, strict=True)):
+        row: dict[str, Any] = {"task": number, "layer": program.layers[number]}
+        row |= {"operation": describe(task), "macs": task.macs * (batch or 1)}
+        for key, value in asdict(counted).items():
+            row[key] = value if cycles is not None or key in _ALWAYS_COUNTED else None
+        tasks.append(row | {"use": lane_use(row["macs"], row["cycles"], config)})
+    macs = sum(row["macs"] for row in tasks)
+    return {
+        "format": FORMAT,
+        "program": name,
+        "backend": "golden" if cycles is None else "rtl",
+        "config": {"name": config.name, **config.sizes()},
+        "batch": batch,
+        "cycles": cycles,
+        "macs": macs,
+        "use": lane_use(macs, cycles, config),
+        **{key: sum(row[key] for row in tasks) for key in _ALWAYS_COUNTED},
+        "extensions": extensions_used(program.tasks),
+        "tasks": tasks,
+    }
