@@ -62,8 +62,10 @@ def readout(
 def bypass(
     x: ArrayLike, scale: ArrayLike = FP16_ONE, post_scale: ArrayLike = FP16_ONE
 ) -> np.ndarray:
-    """The readout of an fp16 value that goes around the accumulator."""
-    return fp16.encode(fp16.decode(x) * _factor(scale, post_scale))
+    """The readout of an fp16 value that goes around the accumulator. Inf and NaN stay infinite."""
+    values, factor = fp16.decode(x), _factor(scale, post_scale)
+    is_infinite = fp16.as_bits(x) & fp16.MAGNITUDE >= fp16.INFINITY
+    return fp16.encode(np.where(is_infinite, np.copysign(np.inf, values * factor), values * factor))
 
 
 def _factor(*scales: ArrayLike) -> np.ndarray:
