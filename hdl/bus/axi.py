@@ -1,0 +1,40 @@
+"""The signals of AXI4 and AXI4-Lite, as in Arm's IHI 0022, seen from the manager."""
+
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+LONGEST_BURST = 16
+INCREMENTING = 1
+NORMAL_BUFFERABLE = 0b0011
+PAGE_BYTES = 4096
+
+Members = dict[str, wiring.Member]
+
+
+def _channel(prefix: str, outward: bool, **widths: int) -> Members:
+    along, against = (Out, In) if outward else (In, Out)
+    members = {prefix + name: along(width) for name, width in widths.items()}
+    return {**members, f"{prefix}valid": along(1), f"{prefix}ready": against(1)}
+
+
+def _address_channel(prefix: str) -> Members:
+    return _channel(prefix, True, id=1, addr=32, len=8, size=3, burst=2, lock=1, cache=4, prot=3)
+
+
+def read_channels(bits: int) -> Members:
+    return _address_channel("ar") | _channel("r", False, id=1, data=bits, resp=2, last=1)
+
+
+def write_channels(bits: int) -> Members:
+    data = _channel("w", True, data=bits, strb=bits // 8, last=1)
+    return _address_channel("aw") | data | _channel("b", False, id=1, resp=2)
+
+
+def lite_channels(address_bits: int) -> Members:
+    return (
+        _channel("aw", True, addr=address_bits, prot=3)
+        | _channel("w", True, data=32, strb=4)
+        | _channel("b", False, resp=2)
+        | _channel("ar", True, addr=address_bits, prot=3)
+        | _channel("r", False, data=32, resp=2)
+    )

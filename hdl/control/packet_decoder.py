@@ -1,0 +1,145 @@
+"""From descriptor words to checked task registers."""
+
+from collections import defaultdict
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.fields import BASES, USED_FIELDS, TaskWires
+from openane.hdl.streams import assign, fires, select
+from openane.isa import rules
+from openane.isa.descriptor import HEADER_WORDS, PACKET_ADDRESS_BITS
+from openane.isa.registers import Cause
+from openane.isa.task import HEADER, NEURAL_BLOCK, PACKETS, PLANAR_BLOCK, RESERVED_BITS, Place
+
+
+class Fault(data.Struct):
+    """A `Cause`, or 0 for none, and its detail."""
+
+    cause: 4
+    detail: PACKET_ADDRESS_BITS  # type: ignore[valid-type]
+
+
+class Word(data.Struct):
+    value: 32
+    last: 1
+    cause: 4  # why it could not be read, or 0
+
+
+BarLookup = wiring.Signature({"number": Out(5), "address": In(32)})
+"""`address` is that of the BAR whose number was given a cycle earlier."""
+
+
+def record(m: Module, fault: Any, cause: Any, detail: Any = 0) -> None:
+    """Note a fault, unless there is one already."""
+    with m.If(fault.cause == 0):
+        m.d.sync += assign(fault, cause=cause, detail=detail)
+
+
+class PacketDecoder(wiring.Component):
+    """After reset, take in one descriptor at a word a cycle, look up its BARs and check it.
+
+    Then `done` rises, with `task` valid or `fault` saying why not. Registers that the descriptor
+    does not write keep their reset value, 0.
+    """
+
+    words: In(stream.Signature(Word))
+    bars: Out(BarLookup)
+    task: Out(TaskWires)
+    fault: Out(Fault)
+    done: Out(1)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, word = self.task, self.words.p
+        address = Signal(PACKET_ADDRESS_BITS + 1, init=HEADER)
+        values_left = Signal(7, init=HEADER_WORDS)
+        in_header = address[-1]
+        # The eleventh header word is announced in the seventh, well before the tenth arrives.
+        extends = in_header & (address == HEADER + 4 * (HEADER_WORDS - 1)) & task.tde
+        first_reserved = [
+            Signal(Fault, name=f"reserved_if_{unit}") for unit in ("planar", "neural")
+        ]
+
+        with m.If(fires(self.words)):
+            with m.If(values_left == 0):
+                m.d.sync += address.eq(word.value[:PACKET_ADDRESS_BITS])
+                m.d.sync += values_left.eq(word.value[PACKET_ADDRESS_BITS:] + 1)
+            with m.Else():
+                m.d.sync += [address.eq(address + 4), values_left.eq(values_left - 1 + extends)]
+                self._store(m, address, word.value)
+                self._check_write(m, address, word.value, first_reserved)
+            with m.If(word.cause != 0):
+                record(m, self.fault, word.cause)
+
+        lookup = Signal(range(len(BASES) + 1))
+        numbers = [getattr(task, f"{name}_bar") for name in BASES]
+        m.d.comb += self.bars.number.eq(select(m, "bar", lookup, numbers))
+        with m.FSM():
+            with m.State("WORDS"):
+                m.d.comb += self.words.ready.eq(1)
+                with m.If(self.words.valid & word.last):
+                    m.next = "BARS"
+            with m.State("BARS"):
+                m.d.sync += lookup.eq(lookup + 1)
+                for index, name in enumerate(BASES):
+                    with m.If(lookup == index + 1):
+                        m.d.sync += getattr(task, f"{name}_base").eq(self.bars.address)
+                with m.If(lookup == len(BASES)):
+                    m.next = "CHECK"
+            with m.State("CHECK"):
+                reserved = Mux(rules.neural(task), first_reserved[1], first_reserved[0])
+                self._check_task(m, values_left != 0, Fault(reserved))  # type: ignore[call-arg]
+                m.next = "DONE"
+            with m.State("DONE"):
+                m.d.comb += self.done.eq(1)
+        return m
+
+    def _store(self, m: Module, address: Signal, value: Any) -> None:
+        by_register = defaultdict(list)
+        for field in USED_FIELDS:
+            wires = getattr(self.task, field.name)
+            for index, wire in enumerate(wires if field.count > 1 else [wires]):
+                bits = value[field.low : field.low + field.width]
+                by_register[field.address + 4 * index].append(wire.eq(bits))
+        for register, assignments in by_register.items():
+            with m.If(address == register):
+                m.d.sync += assignments
+
+    def _check_write(self, m: Module, address: Signal, value: Any, reserved: list[Any]) -> None:
+        def inside(block: int) -> Value:
+            return (address >= block) & (address < block + 4 * PACKETS[block])
+
+        with m.If(~address[-1] & ~(Cat(map(inside, PACKETS)).any() & (address[:2] == 0))):
+            record(m, self.fault, Cause.UNKNOWN_REGISTER, address)
+        sets_reserved = Cat(
+            (address == register) & (value & bits).any()
+            for register, bits in RESERVED_BITS.items()
+            if bits
+        ).any()
+        # Which unit is idle, and so may hold anything, is known only when all words are in.
+        with m.If(sets_reserved):
+            for fault, idle_block in zip(reserved, (NEURAL_BLOCK, PLANAR_BLOCK), strict=True):
+                with m.If(~inside(idle_block)):
+                    record(m, fault, Cause.RESERVED_BITS, address)
+
+    def _check_task(self, m: Module, is_short: Any, reserved: Any) -> None:
+        task = self.task
+        odd_bars = Cat(
+            task.source1_base[0] & task.source1_dma,
+            task.source2_base[0] & rules.two_sources(task) & (task.source2_place == Place.MEMORY),
+            task.result_base[0] & task.result_dma,
+            task.kernel_base[0] & rules.neural(task) & Cat(task.kernel_enable).any(),
+        )
+        with m.If(self.fault.cause == 0):
+            with m.If(is_short):
+                m.d.sync += self.fault.cause.eq(Cause.SHORT_DESCRIPTOR)
+            with m.Elif(reserved.cause != 0):
+                m.d.sync += self.fault.eq(reserved)
+            for index, rule in enumerate(rules.RULES):
+                with m.Elif(rule.applies(task) & ~rule.holds(task)):
+                    m.d.sync += assign(self.fault, cause=Cause.BAD_FIELD, detail=index)
+            with m.Elif(odd_bars.any()):
+                m.d.sync += self.fault.cause.eq(Cause.MISALIGNED)

@@ -1,0 +1,122 @@
+"""The Task Manager's own registers, its events, and our extra registers."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.bus.register_port import RegisterAccess
+from openane.hdl.control.counter_log import Records
+from openane.hdl.control.packet_decoder import Fault
+from openane.hdl.control.sequencer import Status
+from openane.hdl.control.task_queues import Push
+from openane.hdl.streams import Queue, assign, fires
+from openane.isa.config import Config
+from openane.isa.registers import (
+    COUNTERS,
+    DEFAULT_WATCHDOG,
+    HEALTHY,
+    IDENTITY,
+    LOG_DEPTH,
+    QUEUES,
+    TM,
+    Extra,
+)
+
+Event = data.StructLayout({"cycles": 32, "nid": 8})
+
+
+class Registers(wiring.Component):
+    """Everything that the host can address outside the queues. Other addresses read as 0.
+
+    A fault stays in the error registers until the next push. The oldest eight events are kept.
+    """
+
+    access: In(RegisterAccess)
+    pushes: Out(stream.Signature(Push, always_ready=True))
+    runs_waiting: In(1)
+    nid: In(8)
+    status: In(Status)
+    watchdog_limit: Out(32, init=DEFAULT_WATCHDOG)
+    log_enable: Out(1)
+    log_level: In(range(LOG_DEPTH + 1))
+    records: In(Records)
+    irq: Out(1)
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        access, status = self.access, self.status
+
+        def written(register: int) -> Any:
+            return access.write & (access.address == register)
+
+        plain = (TM.ADDR, TM.INFO, TM.PUSH, TM.TQ_EN, TM.IRQ_EN1, TM.IRQ_ACK, TM.IRQ_EN2)
+        stored: dict[int, Any] = {each: Signal(32, name=each.name.lower()) for each in plain}
+        stored |= {Extra.WATCHDOG: self.watchdog_limit, Extra.LOG_ENABLE: self.log_enable}
+        for register, value in stored.items():
+            with m.If(written(register)):
+                m.d.sync += value.eq(access.write_data)
+
+        push, info = self.pushes.p, stored[TM.INFO]
+        m.d.comb += [
+            self.pushes.valid.eq(written(TM.PUSH) & (info[:16] != 0)),
+            *assign(push, queue=access.write_data[8:11], priority=access.write_data[:5]),
+            *assign(push.run.first, address=stored[TM.ADDR], size=info[16:]),
+            push.run.count.eq(info[:16]),
+            self.records.ready.eq(written(Extra.LOG_POP)),
+        ]
+
+        cycles, was_busy = Signal(64), Signal()
+        m.d.sync += was_busy.eq(status.busy)
+        with m.If(status.busy):
+            m.d.sync += cycles.eq(Mux(was_busy, cycles, 0) + 1)
+
+        fault, faulty_task, committed = Signal(Fault), Signal(16), Signal(8)
+        with m.If(written(TM.PUSH)):
+            m.d.sync += fault.as_value().eq(0)
+        with m.If(status.run_ends):
+            m.d.sync += committed.eq(self.nid)
+            with m.If(status.fault.cause != 0):
+                m.d.sync += [fault.eq(status.fault), faulty_task.eq(status.tasks_finished)]
+
+        m.submodules.events = events = Queue(Event, QUEUES)
+        event_count = Signal(range(QUEUES + 1))
+        m.d.sync += event_count.eq(event_count + fires(events.i) - fires(events.o))
+        m.d.comb += [
+            events.i.valid.eq(status.run_ends),
+            *assign(events.i.p, cycles=cycles + 1, nid=self.nid),
+            events.o.ready.eq(access.read & (access.address == TM.EVT0_WORD3)),
+            self.irq.eq(events.o.valid),
+        ]
+
+        sizes = Cat(Const(size.bit_length() - 1, 6) for size in self.config.sizes().values())
+        readable = stored | {
+            TM.EVT0_COUNT: event_count,
+            TM.EVT0_INFO: Mux(events.o.valid, events.o.p.nid << 16, 0),
+            TM.EVT0_TIME: Mux(events.o.valid, events.o.p.cycles, 0),
+            TM.COMMITTED: committed << 16,
+            TM.STATUS: ~(status.busy | self.runs_waiting),
+            TM.ERROR1: Mux(fault.cause, fault.cause, HEALTHY),
+            TM.ERROR2: Mux(fault.cause, faulty_task, HEALTHY),
+            TM.ERROR3: fault.detail,
+            Extra.IDENTITY: IDENTITY,
+            Extra.SIZE: sizes,
+            Extra.CYCLES_LOW: cycles[:32],
+            Extra.CYCLES_HIGH: cycles[32:],
+            Extra.TASK: status.tasks_finished,
+            Extra.LOG_COUNT: self.log_level,
+        }
+        for index in range(len(COUNTERS)):
+            readable[Extra.LOG_RECORD + 4 * index] = self.records.payload.word_select(index, 32)
+        with m.If(access.read):
+            m.d.sync += access.read_data.eq(0)
+            with m.Switch(access.address):
+                for register, value in readable.items():
+                    with m.Case(int(register)):
+                        m.d.sync += access.read_data.eq(value)
+        return m

@@ -1,0 +1,166 @@
+"""Runs the tasks of a run one after another, and stops cleanly on a fault."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.control.descriptor_fetch import Offer
+from openane.hdl.control.fetch_counter import Run
+from openane.hdl.control.packet_decoder import Fault, record
+from openane.hdl.fields import TaskWires
+from openane.hdl.streams import fires, named, without_reset
+from openane.isa import rules
+from openane.isa.config import Config
+from openane.isa.registers import Cause, Waiting
+from openane.isa.task import CORES, Place
+
+Phase = wiring.Signature(
+    {
+        "keeping": Out(1),
+        "round": Out(range(CORES)),
+        "preparing": Out(1),
+        "running": Out(1),
+        "done": In(1),
+        "cause": In(4),
+    }
+)
+"""One step of a task: copying its source into L2, or a round of the cores or the planar engine.
+
+The datapath is held in reset while `running` is low. The task and the phase are steady from the
+cycle before, in which `preparing` is high.
+"""
+
+Activity = wiring.Signature({"progress": Out(1), "waiting": Out(len(Waiting))})
+"""Whether anything moved in this cycle, and which blocks have work outstanding."""
+
+Status = wiring.Signature(
+    {
+        "busy": Out(1),
+        "awaiting_descriptor": Out(1),
+        "task_ends": Out(1),
+        "run_ends": Out(1),
+        "tasks_finished": Out(16),
+        "fault": Out(Fault),
+    }
+)
+
+BUS_USERS = Waiting.KERNEL_DMA | Waiting.SOURCE_DMA | Waiting.DESTINATION_DMA
+
+
+class Sequencer(wiring.Component):
+    """Take each task from the descriptor fetch and step the datapath through its phases.
+
+    Every phase starts from reset, so nothing but L2 carries over, and a fault needs no unwinding:
+    the sequencer resets the datapath and waits for the bus to answer what was already asked. If
+    the bus does not, the watchdog ends the run, and the next run waits for the answers first.
+    """
+
+    runs: In(stream.Signature(Run))
+    fetching: Out(1)
+    starts: Out(stream.Signature(Run))
+    offers: In(stream.Signature(Offer))
+    offered: In(TaskWires)
+    task: Out(TaskWires)
+    phase: Out(Phase)
+    activity: In(Activity)
+    watchdog_limit: In(32)
+    log_full: In(1)
+    status: Out(Status)
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        phase, status, offer = self.phase, self.status, self.offers.p
+        final = Signal()
+        datapath_quiet = named(m, "datapath_quiet", (self.activity.waiting & int(BUS_USERS)) == 0)
+        bus_quiet = datapath_quiet & ((self.activity.waiting & int(Waiting.DESCRIPTOR_FETCH)) == 0)
+        stuck = self._watchdog(m)
+
+        def stop_if(condition: Any, cause: Any, detail: Any = 0) -> None:
+            with m.If(condition):
+                record(m, status.fault, cause, detail)
+                m.next = "STOP"
+
+        def watch(datapath: bool = False) -> None:
+            stop_if(stuck, Cause.WATCHDOG, self.activity.waiting)
+            if datapath:
+                stop_if(phase.cause != 0, phase.cause)
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                m.d.comb += self.runs.ready.eq(1)
+                with m.If(self.runs.valid):
+                    m.d.sync += self.starts.payload.eq(self.runs.payload)
+                    m.d.sync += [status.tasks_finished.eq(0), Value.cast(status.fault).eq(0)]
+                    m.next = "CLEAR"
+            with m.State("CLEAR"):
+                with m.If(bus_quiet):
+                    m.d.sync += self.fetching.eq(1)
+                    m.next = "START"
+                watch()
+            with m.State("START"):
+                m.d.comb += self.starts.valid.eq(1)
+                m.next = "FETCH"
+            with m.State("FETCH"):
+                m.d.comb += [self.offers.ready.eq(1), status.awaiting_descriptor.eq(1)]
+                with m.If(self.offers.valid):
+                    m.d.sync += [final.eq(offer.final), phase.round.eq(0)]
+                    m.d.sync += phase.keeping.eq(self.offered.source1_place == Place.KEEP)
+                    m.next = "PREPARE"
+                    stop_if(offer.fault.cause != 0, offer.fault.cause, offer.fault.detail)
+                watch()
+            with m.State("PREPARE"):
+                m.d.comb += phase.preparing.eq(1)
+                m.next = "RUN"
+            with m.State("RUN"):
+                m.d.comb += phase.running.eq(1)
+                with m.If(phase.done):
+                    m.next = "DRAIN"
+                watch(datapath=True)
+            with m.State("DRAIN"):
+                with m.If(datapath_quiet):
+                    m.next = "PREPARE"
+                    with m.If(phase.keeping):
+                        m.d.sync += phase.keeping.eq(0)
+                    with m.Elif(self._has_next_round()):
+                        m.d.sync += phase.round.eq(phase.round + 1)
+                    with m.Else():
+                        m.next = "LOG"
+                watch(datapath=True)
+            with m.State("LOG"):
+                with m.If(~self.log_full):
+                    m.d.comb += status.task_ends.eq(1)
+                    m.d.sync += status.tasks_finished.eq(status.tasks_finished + 1)
+                    m.next = "FETCH"
+                    with m.If(final):
+                        m.next = "STOP"
+            with m.State("STOP"):
+                m.d.sync += self.fetching.eq(0)
+                gave_up = stuck | (status.fault.cause == Cause.WATCHDOG)
+                with m.If(~self.fetching & (bus_quiet | gave_up)):
+                    m.d.comb += status.run_ends.eq(1)
+                    m.next = "IDLE"
+        m.d.comb += status.busy.eq(~fsm.ongoing("IDLE"))
+
+        with m.If(fires(self.offers)):
+            pairs = zip(TaskWires.flatten(self.task), TaskWires.flatten(self.offered), strict=True)
+            for (_, _, current), (_, _, offered) in pairs:
+                m.d.sync += without_reset(current).eq(offered)
+        return m
+
+    def _has_next_round(self) -> Value:
+        covered = (self.phase.round + 1) * self.config.cores
+        return rules.neural(self.task) & (covered < (1 << self.task.active_ne))
+
+    def _watchdog(self, m: Module) -> Signal:
+        still_for, stuck = Signal(32), Signal()
+        excused = self.activity.progress | self.log_full | ~self.status.busy
+        m.d.sync += still_for.eq(Mux(excused, 0, still_for + 1))
+        expired = (self.watchdog_limit != 0) & (still_for >= self.watchdog_limit)
+        m.d.sync += stuck.eq(expired & ~excused)
+        return stuck

@@ -1,0 +1,92 @@
+"""The Task Manager: from the host's register writes to one decoded task at a time."""
+
+from typing import Any
+
+from amaranth import Cat, Module, ResetInserter
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.bus.register_port import Lite, RegisterPort
+from openane.hdl.control.counter_log import CounterLog, Increments
+from openane.hdl.control.descriptor_fetch import DescriptorFetch
+from openane.hdl.control.registers import Registers
+from openane.hdl.control.sequencer import Activity, Phase, Sequencer
+from openane.hdl.control.task_queues import TaskQueues
+from openane.hdl.fields import TaskWires
+from openane.hdl.streams import assign
+from openane.isa.config import Config
+
+
+class TaskManager(wiring.Component):
+    """Joins the register port, the queues, the descriptor fetch, the sequencer and the log.
+
+    It adds cycles and descriptor stalls to the datapath's `increments`, and counts every cycle
+    with no other explanation as an output stall.
+    """
+
+    host: Any
+    irq: Any
+    memory: Any
+    task: Any
+    phase: Any
+    activity: Any
+    increments: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "host": In(Lite),
+                "irq": Out(1),
+                "memory": Out(bus_reads(config.bus_bits)),
+                "task": Out(TaskWires),
+                "phase": Out(Phase),
+                "activity": In(Activity),
+                "increments": In(Increments),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.port = port = RegisterPort()
+        m.submodules.registers = registers = Registers(self.config)
+        m.submodules.queues = queues = TaskQueues()
+        m.submodules.sequencer = sequencer = Sequencer(self.config)
+        m.submodules.counters = counters = CounterLog()
+        fetch = DescriptorFetch(self.config.bus_bits)
+        m.submodules.fetch = ResetInserter(~sequencer.fetching)(fetch)
+
+        connect(m, flipped(self.host), port.bus)
+        for block in (registers, queues):
+            outward = ("address", "write", "write_data", "read")
+            m.d.comb += assign(block.access, **{n: getattr(port.access, n) for n in outward})
+        m.d.comb += port.access.read_data.eq(registers.access.read_data | queues.access.read_data)
+
+        connect(m, registers.pushes, queues.pushes)
+        connect(m, queues.runs, sequencer.runs)
+        connect(m, sequencer.starts, fetch.runs)
+        connect(m, fetch.bars, queues.bars)
+        connect(m, fetch.memory, flipped(self.memory))
+        connect(m, fetch.offers, sequencer.offers)
+        connect(m, fetch.task, sequencer.offered)
+        connect(m, sequencer.task, flipped(self.task))
+        connect(m, sequencer.phase, flipped(self.phase))
+        connect(m, flipped(self.activity), sequencer.activity)
+        connect(m, sequencer.status, registers.status)
+        connect(m, flipped(self.increments), counters.increments)
+        connect(m, counters.records, registers.records)
+
+        status, counted = sequencer.status, self.increments
+        explained = Cat(counted.compute_cycles, counted.kernel_stalls, counted.input_stalls).any()
+        m.d.comb += [
+            *assign(registers, runs_waiting=queues.runs.valid, nid=queues.nid),
+            registers.log_level.eq(counters.level),
+            *assign(sequencer, watchdog_limit=registers.watchdog_limit, log_full=counters.full),
+            *assign(counters, busy=status.busy, task_ends=status.task_ends),
+            counters.enable.eq(registers.log_enable),
+            *assign(counters.increments, cycles=1, descriptor_stalls=status.awaiting_descriptor),
+            counters.increments.output_stalls.eq(~explained & ~status.awaiting_descriptor),
+            self.irq.eq(registers.irq),
+        ]
+        return m

@@ -1,0 +1,150 @@
+"""Everything that works on one phase of a task, and is reset between phases."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, ResetInserter, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from openane.hdl import fp16
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.bus.write_port import bus_writes
+from openane.hdl.control.counter_log import Increments
+from openane.hdl.control.sequencer import Phase
+from openane.hdl.fields import TaskWires
+from openane.hdl.neural.engine import NeuralEngine
+from openane.hdl.planar.engine import PlanarEngine
+from openane.hdl.streams import assign, count_ones, fires, named, without_reset
+from openane.hdl.tile.destination_dma import DestinationDma
+from openane.hdl.tile.keeper import Keeper
+from openane.hdl.tile.l2 import L2
+from openane.hdl.tile.source_dma import SourceDma
+from openane.hdl.tile.vectors import run_mask, values
+from openane.hdl.tile.views import result_view, source_view
+from openane.isa import rules
+from openane.isa.config import ROW_VALUES, Config
+from openane.isa.registers import Cause
+from openane.isa.task import OpMode
+
+READERS = ("kernel", "source1", "source2")
+
+
+class Datapath(wiring.Component):
+    """Put one of the keeper, the neural engine and the planar engine between the tile DMAs."""
+
+    task: Any
+    phase: Any
+    reads: Any
+    writes: Any
+    increments: Any
+    progress: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        readers = {name: Out(bus_reads(config.bus_bits)) for name in READERS}
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "phase": In(Phase),
+                "reads": Out(wiring.Signature(readers)),
+                "writes": Out(bus_writes(config.bus_bits)),
+                "increments": Out(Increments),
+                "progress": Out(1),
+            }
+        )
+        self.sources = [SourceDma(config), SourceDma(config)]
+        self.destination = DestinationDma(config)
+        self.units = {
+            "keeper": Keeper(),
+            "neural": NeuralEngine(config),
+            "planar": PlanarEngine(config),
+        }
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        phase, is_neural = self.phase, rules.neural(self.task)
+        chosen = {
+            "keeper": phase.keeping,
+            "neural": ~phase.keeping & is_neural,
+            "planar": ~phase.keeping & ~is_neural,
+        }
+        self._move_tensors(m)
+        for name, unit in self.units.items():
+            runs = named(m, f"{name}_runs", phase.running & chosen[name])
+            m.submodules[name] = ResetInserter(~runs)(unit)
+            connect(m, flipped(self.task), unit.task)
+            self._attach(m, unit, runs)
+
+        neural: Any = self.units["neural"]
+        connect(m, neural.memory, flipped(self.reads.kernel))
+        m.d.comb += [
+            neural.round.eq(phase.round),
+            self.reads.kernel.requests.valid.eq(neural.memory.requests.valid & phase.running),
+            self.increments.saturated.eq(neural.saturated),
+            phase.cause.eq(neural.cause),
+        ]
+        with m.If(Cat(each.outside_l2 for each in (*self.sources, self.destination)).any()):
+            m.d.comb += phase.cause.eq(Cause.L2_RANGE)
+        with m.If(Cat(each.memory.arrives & each.memory.error for each in self.sources).any()):
+            m.d.comb += phase.cause.eq(Cause.BUS_READ)
+        self._count_infinities(m)
+        return m
+
+    def _move_tensors(self, m: Module) -> None:
+        task, phase, destination = self.task, self.phase, self.destination
+        in_reset = ResetInserter(~phase.running)
+        m.submodules.l2 = l2 = L2(self.config)
+        m.submodules.destination = in_reset(destination)
+        connect(m, destination.l2, l2.writes)
+        connect(m, destination.memory, flipped(self.writes))
+        for index, (name, source) in enumerate(zip(READERS[1:], self.sources, strict=True)):
+            m.submodules[name] = in_reset(source)
+            connect(m, source.l2, l2.readers[index])
+            connect(m, source.memory, flipped(getattr(self.reads, name)))
+
+        pools = rules.neural(task) & (task.op_mode == OpMode.MAX_POOL)
+        without_reset(destination.view, *(each.view for each in self.sources))
+        with m.If(phase.preparing):
+            m.d.sync += [
+                *source_view(self.sources[0].view, task, "source1", phase.keeping),
+                *source_view(self.sources[1].view, task, "source2"),
+                *result_view(destination.view, task, phase.keeping),
+                without_reset(self.sources[0].fill).eq(Mux(pools, fp16.LOWEST, 0)),
+            ]
+
+    def _attach(self, m: Module, unit: Any, runs: Signal) -> None:
+        ports = unit.sources if "sources" in unit.signature.members else [unit.source]
+        results, report = self.destination.results, unit.report
+        for port, dma in zip(ports, self.sources, strict=False):
+            m.d.comb += [
+                port.rows.payload.eq(dma.source.rows.payload),
+                port.rows.valid.eq(dma.source.rows.valid & runs),
+                port.spans.ready.eq(dma.source.spans.ready & runs),
+            ]
+            with m.If(runs):
+                m.d.comb += assign(dma.source.spans, valid=port.spans.valid, payload=port.spans.p)
+                m.d.comb += dma.source.rows.ready.eq(port.rows.ready)
+        m.d.comb += unit.results.ready.eq(results.ready)
+        with m.If(runs):
+            vector = unit.results.p.values
+            m.d.comb += [
+                results.valid.eq(unit.results.valid),
+                results.p.span.eq(unit.results.p.span),
+                results.p.values.eq(vector),
+                self.phase.done.eq(report.done & ~self.destination.busy),
+                self.progress.eq(report.computes | report.progress | fires(results)),
+                *assign(
+                    self.increments,
+                    compute_cycles=report.computes,
+                    kernel_stalls=report.lacks_kernel,
+                    input_stalls=report.lacks_input,
+                ),
+            ]
+
+    def _count_infinities(self, m: Module) -> None:
+        results, width = self.destination.results, self.config.result_width
+        m.d.sync += self.increments.infinite.eq(0)
+        with m.If(named(m, "counts", fires(results) & ~self.phase.keeping)):
+            flags = Cat(each[:15] == fp16.INFINITY for each in values(results.p.values)[:width])
+            used = run_mask(results.p.span.slot, results.p.span.count, ROW_VALUES)[:width]
+            m.d.sync += self.increments.infinite.eq(count_ones(named(m, "infinite", flags & used)))

@@ -1,0 +1,106 @@
+"""Kernel DMA: keeps every core's stream buffer filled."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.bus.read_port import BEATS_IN_FLIGHT, bus_reads, take_turns
+from openane.hdl.streams import Queue, assign, fires, log2, named, select, without_reset
+from openane.isa.config import Config
+
+WORDS_A_TURN = 4
+
+
+def word_bytes(config: Config) -> int:
+    """Streams are fetched in aligned words, each longer than any one item in them."""
+    return max(config.bus_bytes, 32)
+
+
+def refills(config: Config) -> wiring.Signature:
+    """A stream buffer's side of the DMA."""
+    return wiring.Signature(
+        {
+            "can_take": Out(1),  # there is a next word, and room for it
+            "hungry": Out(1),  # and room for a whole turn's
+            "next_word": Out(32 - log2(word_bytes(config))),
+            "asked": In(1),
+            "arrives": In(1),
+            "data": In(8 * word_bytes(config)),
+            "error": In(1),
+        }
+    )
+
+
+class KernelDma(wiring.Component):
+    """Serve the cores in turn, a few words each, so that their reads form bursts.
+
+    While `pause` is high no new word is asked for, and `quiet` says when all have arrived.
+    """
+
+    buffers: Any
+    memory: Any
+    pause: Any
+    quiet: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "buffers": In(refills(config)).array(config.cores),
+                "memory": Out(bus_reads(config.bus_bits)),
+                "pause": In(1),
+                "quiet": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        buffers, memory, requests = self.buffers, self.memory, self.memory.requests
+        beats, bus_bits = word_bytes(self.config) // self.config.bus_bytes, self.config.bus_bits
+        m.submodules.owners = owners = Queue(4, BEATS_IN_FLIGHT)
+        turn, served = Signal(4), Signal(range(WORDS_A_TURN))
+        beat_asked, beat_arrived = Signal(range(beats)), Signal(range(beats))
+
+        can_take = select(m, "can_take", turn, [each.can_take for each in buffers])
+        word = select(m, "word", turn, [each.next_word for each in buffers])
+        in_word = beat_asked != 0
+        asks_word = named(m, "asks_word", fires(requests) & (beat_asked == beats - 1))
+        m.d.comb += [
+            requests.valid.eq(in_word | (can_take & ~self.pause & owners.i.ready)),
+            requests.payload.eq(Cat(beat_asked, word)),
+            *assign(owners.i, valid=fires(requests) & ~in_word, payload=turn),
+        ]
+        m.d.sync += [beat_asked.eq(beat_asked + fires(requests)), served.eq(served + asks_word)]
+        with m.If(~can_take | (asks_word & served.all())):
+            m.d.sync += served.eq(0)
+            take_turns(m, turn, named(m, "hungry", Cat(each.hungry for each in buffers)))
+
+        gathered = stream.Signature(
+            data.StructLayout({"owner": 4, "error": 1}), always_ready=True
+        ).create()
+        contents = without_reset(Signal(beats * bus_bits))
+        completes = named(m, "completes", memory.arrives & (beat_arrived == beats - 1))
+        m.d.comb += owners.o.ready.eq(completes)
+        m.d.sync += gathered.valid.eq(completes)
+        with m.If(memory.arrives):
+            m.d.sync += [
+                beat_arrived.eq(beat_arrived + 1),
+                contents.eq(Cat(contents[bus_bits:], memory.data)),
+                gathered.p.owner.eq(owners.o.payload),
+                gathered.p.error.eq(memory.error | (gathered.p.error & (beat_arrived != 0))),
+            ]
+
+        due = Signal(range(BEATS_IN_FLIGHT + 4))
+        m.d.sync += due.eq(due + fires(owners.i) - gathered.valid)
+        m.d.comb += self.quiet.eq(due == 0)
+        for core, buffer in enumerate(buffers):
+            m.d.comb += assign(
+                buffer,
+                asked=asks_word & (turn == core),
+                arrives=gathered.valid & (gathered.p.owner == core),
+                data=contents,
+                error=gathered.p.error,
+            )
+        return m

@@ -1,0 +1,171 @@
+"""One core's coefficient stream, from words of memory to eight fp16 values at a time."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal
+from amaranth.lib import data, enum, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.kernel.dma import WORDS_A_TURN, refills, word_bytes
+from openane.hdl.kernel.memory import WORD_VALUES
+from openane.hdl.reuse import Reusable
+from openane.hdl.streams import (
+    Queue,
+    assign,
+    count_ones,
+    log2,
+    named,
+    registered,
+    select,
+    smaller,
+    without_reset,
+)
+from openane.hdl.tile.vectors import values
+from openane.isa.coefficients import GROUP_ALIGNMENT, SPARSE_HEADER_BYTES
+from openane.isa.config import Config
+from openane.isa.registers import Cause
+
+LATENCY_HIDDEN = 128
+WORD_OF_VALUES_BYTES = 2 * WORD_VALUES
+LONGEST_ITEM = 1 + WORD_OF_VALUES_BYTES
+
+
+class Item(enum.Enum, shape=3):
+    NONE = 0
+    DENSE = 1  # `count` values
+    SPARSE = 2  # a mask byte, and the values that it flags
+    HEADER = 3  # the byte count of the sparse items that follow
+    END = 4  # nothing, but that count must have been right
+    PADDING = 5  # up to 16 bytes, towards the next group
+
+
+Command = wiring.Signature(
+    {
+        "item": Out(Item),
+        "count": Out(range(WORD_VALUES + 1)),
+        "take": Out(1),
+        "open": Out(1),  # note `address` and `size`
+        "mark": Out(1),  # note the position
+        "seek": Out(1),  # drop what is buffered and go back there
+    }
+)
+
+
+class Expander(Reusable):
+    """Buffer a stream, and take one item of it a cycle.
+
+    `ready` says that the item named by `command` has arrived. Two cycles after it is taken, its
+    contents are on `values`. A bus error faults only if the bytes that it hit are needed.
+    """
+
+    module_name = "expander"
+
+    address: Any
+    size: Any
+    command: Any
+    active: Any
+    refills: Any
+    ready: Any
+    values: Any
+    cause: Any
+
+    def __init__(self, config: Config) -> None:
+        self.word_bytes = word_bytes(config)
+        share = LATENCY_HIDDEN * config.bus_bytes // (self.word_bytes * config.cores)
+        self.depth = max(4 * WORDS_A_TURN, share)
+        super().__init__(
+            {
+                "address": In(32),
+                "size": In(32),
+                "command": In(Command),
+                "active": In(1),
+                "refills": Out(refills(config)),
+                "ready": Out(1),
+                "values": Out(16).array(WORD_VALUES),
+                "cause": Out(4),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        command, item, length = self.command, self.command.item, self.word_bytes
+        start = registered(m, "start", self.address, command.open)
+        size = registered(m, "stream_size", self.size, command.open)
+        position, mark, sparse_end = Signal(32), Signal(32), Signal(33)
+        following = self._buffer(m, (start + mark)[:32], (size - mark)[:32])
+
+        word, has_word, word_failed = Signal(8 * length, reset_less=True), Signal(), Signal()
+        offset = Signal(log2(length))
+        mask = named(m, "mask", Mux(has_word, word.word_select(offset, 8), 0))
+        lengths = {
+            Item.DENSE: command.count.shift_left(1),
+            Item.SPARSE: Cat(1, count_ones(mask)),
+            Item.HEADER: SPARSE_HEADER_BYTES,
+            Item.PADDING: smaller((-position)[: log2(GROUP_ALIGNMENT)], WORD_OF_VALUES_BYTES),
+        }
+        needed = select(m, "needed", item.as_value(), [lengths.get(each, 0) for each in Item])[:5]
+        end = named(m, "end", offset + needed)
+        reaches_on = named(m, "reaches_on", end > length)
+        arrived = named(m, "arrived", has_word & (~reaches_on | following.valid))
+        overruns = named(m, "overruns", position + needed > size)
+        m.d.comb += self.ready.eq(~self.active | (~overruns & (arrived | (needed == 0))))
+
+        takes = named(m, "takes", command.take & self.active)
+        reloads = named(m, "reloads", ~has_word | (takes & (end >= length)))
+        m.d.comb += following.ready.eq(reloads)
+        with m.If(named(m, "shifts", reloads & following.valid)):
+            m.d.sync += word.eq(following.p.data)
+        with m.If(reloads):
+            m.d.sync += [has_word.eq(following.valid), word_failed.eq(following.p.error)]
+        with m.If(takes):
+            m.d.sync += [position.eq(position + needed), offset.eq(end)]
+        with m.If(command.mark):
+            m.d.sync += mark.eq(position)
+        with m.If(command.seek):
+            m.d.sync += [position.eq(mark), offset.eq(start + mark), has_word.eq(0)]
+
+        with m.If(self.active & (self.cause == 0)):
+            failed = word_failed | (reaches_on & following.p.error)
+            with m.If(arrived & (needed != 0) & failed):
+                m.d.sync += self.cause.eq(Cause.BUS_READ)
+            with m.Elif(overruns):
+                m.d.sync += self.cause.eq(Cause.STREAM_OVERRUN)
+            with m.Elif((item == Item.END) & (position != sparse_end)):
+                m.d.sync += self.cause.eq(Cause.STREAM_CORRUPT)
+
+        both = Cat(word, following.p.data[: 8 * LONGEST_ITEM])
+        window = both.bit_select(Cat(Const(0, 3), offset), 8 * LONGEST_ITEM)
+        window, taken = registered(m, "window", window, takes), Signal(Item)
+        m.d.sync += taken.eq(Item(Mux(takes, item, Item.NONE)))
+        with m.If(taken == Item.HEADER):
+            m.d.sync += sparse_end.eq(position + window[: 8 * SPARSE_HEADER_BYTES])
+        with m.If(named(m, "expands", taken != Item.NONE)):
+            stored, dense = values(window[8:]), values(window[:-8])
+            for index, value in enumerate(self.values):
+                before = named(m, f"before{index}", count_ones(window[:index]))
+                flagged = Mux(
+                    window[index], select(m, f"kept{index}", before, stored[: index + 1]), 0
+                )
+                m.d.sync += without_reset(value).eq(
+                    Mux(taken == Item.SPARSE, flagged, dense[index])
+                )
+
+    def _buffer(self, m: Module, address: Any, size: Any) -> Any:
+        """The stream of words that hold `size` bytes from `address`, fetched afresh on a seek."""
+        refill, shift = self.refills, log2(self.word_bytes)
+        queue = Queue(data.StructLayout({"data": 8 * self.word_bytes, "error": 1}), self.depth)
+        m.submodules.buffer = ResetInserter(self.command.seek)(queue)
+        words_left, reserved = Signal(33 - shift), Signal(range(self.depth + 1))
+        m.d.comb += [
+            queue.i.valid.eq(refill.arrives),
+            *assign(queue.i.p, data=refill.data, error=refill.error),
+            refill.can_take.eq((words_left != 0) & (reserved != self.depth)),
+            refill.hungry.eq((words_left != 0) & (reserved <= self.depth - WORDS_A_TURN)),
+        ]
+        m.d.sync += reserved.eq(reserved + refill.asked - (queue.o.valid & queue.o.ready))
+        with m.If(refill.asked):
+            m.d.sync += [words_left.eq(words_left - 1), refill.next_word.eq(refill.next_word + 1)]
+        with m.If(self.command.seek):
+            words = (address[:shift] + size + self.word_bytes - 1)[shift:]
+            m.d.sync += [words_left.eq(Mux(size == 0, 0, words)), reserved.eq(0)]
+            m.d.sync += refill.next_word.eq(address[shift:])
+        return queue.o

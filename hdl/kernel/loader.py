@@ -1,0 +1,171 @@
+"""Walks all cores' coefficient streams in step, and fills KMem and the table records."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.fields import TaskWires
+from openane.hdl.kernel.dma import KernelDma
+from openane.hdl.kernel.expander import WORD_OF_VALUES_BYTES, Command, Expander, Item
+from openane.hdl.kernel.memory import POINTER_BITS, WORD_VALUES, has_reached, kernel_writes
+from openane.hdl.neural.geometry import Plan
+from openane.hdl.neural.jobs import jobs
+from openane.hdl.neural.lut import RECORD_HALFWORDS
+from openane.hdl.streams import assign, named, select, smaller, without_reset
+from openane.isa.coefficients import GROUP_ALIGNMENT, TABLE_HALFWORDS
+from openane.isa.config import Config
+from openane.isa.task import CORES, Nonlinear
+
+
+class KernelLoader(wiring.Component):
+    """After reset, read the tables, then each job's pass: scales, biases and weights.
+
+    Each of the three starts a new word of KMem. Loading runs ahead of the lanes until the ring is
+    full up to `keep`. A pass that does not fit in KMem is fetched again for each of its jobs.
+    """
+
+    task: Any
+    round: Any
+    plan: Any
+    jobs: Any
+    memory: Any
+    keep: Any
+    writes: Any
+    tables: Any
+    tables_ready: Any
+    busy: Any
+    progress: Any
+    cause: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "round": In(range(CORES)),
+                "plan": In(Plan),
+                "jobs": In(jobs("lanes streaming weights starts_group rewinds")),
+                "memory": Out(bus_reads(config.bus_bits)),
+                "keep": In(POINTER_BITS),
+                "writes": Out(kernel_writes(config.cores)),
+                "tables": Out(16 * RECORD_HALFWORDS).array(config.cores),
+                **{name: Out(1) for name in ("tables_ready", "busy", "progress")},
+                "cause": Out(4),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, cores, command = self.task, self.config.cores, Command.create()
+        m.submodules.dma = dma = KernelDma(self.config)
+        connect(m, dma.memory, flipped(self.memory))
+        expanders = [Expander(self.config) for _ in range(cores)]
+        for core, expander in enumerate(expanders):
+            m.submodules[f"expander{core}"] = expander
+            connect(m, expander.refills, dma.buffers[core])
+            connect(m, command, expander.command)
+            offset, size, enabled = (
+                select(m, f"{name}{core}", self.round, getattr(task, name)[core::cores])
+                for name in ("kernel_offset", "kernel_size", "kernel_enable")
+            )
+            m.d.comb += [
+                *assign(expander, address=task.kernel_base + offset, size=Mux(enabled, size, 0)),
+                expander.active.eq(self.jobs.p.streaming[core] & (command.item != Item.NONE)),
+            ]
+            pairs = zip(self.writes.values[core], expander.values, strict=True)
+            m.d.comb += [port.eq(value) for port, value in pairs]
+            with m.If(expander.cause != 0):
+                m.d.comb += self.cause.eq(expander.cause)
+
+        all_ready = named(m, "all_ready", Cat(each.ready for each in expanders).all())
+        stores, fills_table = self._walk(m, command, dma, all_ready)
+        expanding, expanding_table, table_word_ready = Signal(), Signal(), Signal()
+        m.d.sync += [expanding.eq(stores), self.writes.valid.eq(expanding)]
+        m.d.sync += [expanding_table.eq(fills_table), table_word_ready.eq(expanding_table)]
+        self._collect_tables(m, expanders, table_word_ready)
+        m.d.comb += [self.progress.eq(command.take), self.busy.eq(self.jobs.valid | expanding)]
+        return m
+
+    def _walk(self, m: Module, command: Any, dma: Any, all_ready: Any) -> tuple[Signal, Signal]:
+        """Drive `command`. Returns when a word is taken for KMem, and when for the tables."""
+        task, job, plan = self.task, self.jobs.p, self.plan
+        stores, fills_table, begun = Signal(), Signal(), Signal()
+        left, claimed = Signal(35), Signal(POINTER_BITS)
+        limit = (self.keep + self.config.kmem_bytes // 2 - WORD_VALUES)[:POINTER_BITS]
+        has_room = named(m, "has_room", has_reached(limit, claimed))
+        with m.If(stores):
+            m.d.sync += claimed.eq(claimed + WORD_VALUES)
+
+        sections = {
+            "TABLE": (~begun & (task.nonlinear == Nonlinear.TABLE), TABLE_HALFWORDS),
+            "PADDING": (
+                begun & job.starts_group & plan.has_pass_data,
+                GROUP_ALIGNMENT // WORD_OF_VALUES_BYTES * WORD_VALUES,
+            ),
+            "MARK": (~job.rewinds, 0),
+            "REWIND": (job.rewinds, 0),
+            "SCALES": (task.scale_mode, job.lanes),
+            "BIASES": (task.bias_mode & plan.has_pass_data, job.lanes),
+            "HEADER": (plan.convolves & task.sparse, 0),
+            "WEIGHTS": (plan.convolves, job.weights),
+            "END": (plan.convolves & task.sparse, 0),
+        }
+
+        def go_past(finished: str | None) -> None:
+            names = list(sections)
+            m.next = "NEXT"
+            for name in reversed(names[names.index(finished) + 1 if finished else 0 :]):
+                with m.If(sections[name][0]):
+                    m.d.sync += left.eq(sections[name][1])
+                    m.next = name
+
+        def read(name: str, item: Any, into: Signal | None = None) -> None:
+            with m.State(name):
+                m.d.comb += assign(command, item=item, count=smaller(left, WORD_VALUES))
+                with m.If(all_ready & (has_room if into is stores else 1)):
+                    m.d.comb += [command.take.eq(1), *([] if into is None else [into.eq(1)])]
+                    m.d.sync += left.eq(left - WORD_VALUES)
+                    with m.If(left <= WORD_VALUES):
+                        go_past(name)
+
+        with m.FSM():
+            with m.State("OPEN"):
+                m.d.comb += command.open.eq(1)
+                m.next = "START"
+            with m.State("START"):
+                m.d.comb += command.seek.eq(1)
+                m.next = "IDLE"
+            with m.State("IDLE"), m.If(self.jobs.valid):
+                go_past(None)
+            read("TABLE", Item.DENSE, fills_table)
+            read("PADDING", Item.PADDING)
+            with m.State("MARK"):
+                m.d.comb += command.mark.eq(1)
+                go_past("MARK")
+            with m.State("REWIND"):
+                m.d.comb += [dma.pause.eq(1), command.seek.eq(dma.quiet)]
+                with m.If(dma.quiet):
+                    go_past("REWIND")
+            read("SCALES", Item.DENSE, stores)
+            read("BIASES", Item.DENSE, stores)
+            read("HEADER", Item.HEADER)
+            read("WEIGHTS", Item(Mux(task.sparse, Item.SPARSE, Item.DENSE)), stores)
+            read("END", Item.END)
+            with m.State("NEXT"):
+                m.d.comb += self.jobs.ready.eq(1)
+                m.d.sync += begun.eq(1)
+                m.next = "IDLE"
+        return stores, fills_table
+
+    def _collect_tables(self, m: Module, expanders: list[Expander], arrives: Signal) -> None:
+        words = Signal(range(TABLE_HALFWORDS // WORD_VALUES + 1))
+        m.d.sync += words.eq(words + arrives)
+        m.d.comb += self.tables_ready.eq(words[-1])
+        for index, low in enumerate(range(0, 16 * RECORD_HALFWORDS, 16 * WORD_VALUES)):
+            with m.If(named(m, f"table_word{index}", arrives & (words == index))):
+                for table, expander in zip(self.tables, expanders, strict=True):
+                    part = without_reset(table)[low : low + 16 * WORD_VALUES]
+                    m.d.sync += part.eq(Cat(expander.values))

@@ -1,0 +1,93 @@
+"""KMem: each core's coefficients, expanded to plain fp16."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.ram import Ram, bank_row
+from openane.hdl.streams import assign, log2, named, registered, select, without_reset
+from openane.isa.config import LANE_ROWS, Config
+
+WORD_VALUES = LANE_ROWS
+WORD_BITS = log2(WORD_VALUES)
+POINTER_BITS = 18
+"""Pointers count values and wrap. They are never half as far apart as this can count."""
+
+
+def padded(count: Any) -> Value:
+    """Values in the whole words that hold `count`."""
+    return Cat(Const(0, WORD_BITS), (count + WORD_VALUES - 1)[WORD_BITS:])
+
+
+def has_reached(pointer: Any, goal: Any) -> Value:
+    return ~(pointer - goal)[len(pointer) - 1]
+
+
+def kernel_writes(cores: int) -> wiring.Signature:
+    """The next word of every core."""
+    return wiring.Signature({"valid": Out(1), "values": Out(16).array(cores, WORD_VALUES)})
+
+
+class KernelMemory(wiring.Component):
+    """A ring for each core, in eight banks, so that any eight neighbours are read together.
+
+    All cores write and read at the same addresses. A step passes two stages:
+
+    1. `read`: the values from `address` on.
+    2. `pick`, with a bit for each core: the first 2**channel_bits of them on `weights`, repeated
+       to fill the rows of lanes.
+    """
+
+    writes: Any
+    written: Any
+    read: Any
+    address: Any
+    pick: Any
+    channel_bits: Any
+    weights: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "writes": In(kernel_writes(config.cores)),
+                "written": Out(POINTER_BITS),
+                "read": In(1),
+                "address": In(POINTER_BITS),
+                "pick": In(config.cores),
+                "channel_bits": In(2),
+                "weights": Out(16).array(config.cores, LANE_ROWS),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        with m.If(self.writes.valid):
+            m.d.sync += self.written.eq(self.written + WORD_VALUES)
+        places = range(WORD_VALUES)
+        rows = [named(m, f"row{i}", bank_row(self.address, i, WORD_VALUES)) for i in places]
+        channel_mask = named(m, "channel_mask", ((1 << self.channel_bits) - 1)[:WORD_BITS])
+        sources: list[Signal] = [
+            registered(m, f"source{i}", (self.address + (i & channel_mask))[:WORD_BITS], self.read)
+            for i in places
+        ]
+        for core, weights in enumerate(self.weights):
+            banks = [Ram(self.config.kmem_bytes // 2 // WORD_VALUES) for _ in places]
+            for index, bank in enumerate(banks):
+                m.submodules[f"core{core}_bank{index}"] = bank
+                m.d.comb += assign(
+                    bank,
+                    read=self.read,
+                    read_address=rows[index],
+                    write=self.writes.valid,
+                    write_address=self.written[WORD_BITS:],
+                    write_data=self.writes.values[core][index],
+                )
+            found = [bank.read_data for bank in banks]
+            with m.If(named(m, f"picks{core}", self.pick[core])):
+                for row, (weight, source) in enumerate(zip(weights, sources, strict=True)):
+                    value = select(m, f"picked{core}_{row}", source, found)
+                    m.d.sync += without_reset(weight).eq(value)
+        return m

@@ -1,0 +1,183 @@
+"""The neural engine: the cores, and everything that feeds and empties them."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.fields import TaskWires
+from openane.hdl.kernel.loader import KernelLoader
+from openane.hdl.kernel.memory import KernelMemory, has_reached
+from openane.hdl.neural.core import Core
+from openane.hdl.neural.finisher import Finisher
+from openane.hdl.neural.geometry import Geometry
+from openane.hdl.neural.jobs import JobGenerator, distribute
+from openane.hdl.neural.pool import Pool
+from openane.hdl.neural.readout import Readout
+from openane.hdl.neural.staging import Staging
+from openane.hdl.neural.taps import TapSequencer
+from openane.hdl.neural.window_loader import WindowLoader
+from openane.hdl.streams import assign, fires, named, registered
+from openane.hdl.tile.spans import Source, results
+from openane.hdl.unit import Report
+from openane.isa.config import Config
+from openane.isa.task import CORES
+
+STAGES = ("pick", "deal", "multiply", "align", "add", "capture")
+"""What happens to a step in each cycle after the one in which the memories are read."""
+
+
+class NeuralEngine(wiring.Component):
+    """After reset, run one round of a task.
+
+    Coefficient loading, input loading, the lanes and the readout each work through the same jobs
+    at their own pace. A step is issued when its coefficients and rows have arrived, and the lanes
+    stall only when a sum is finished before the one before it has been read out.
+    """
+
+    task: Any
+    round: Any
+    source: Any
+    memory: Any
+    results: Any
+    report: Any
+    saturated: Any
+    cause: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "round": In(range(CORES)),
+                "source": Out(Source),
+                "memory": Out(bus_reads(config.bus_bits)),
+                "results": Out(results(config.result_width)),
+                "report": Out(Report),
+                "saturated": Out(range(config.result_width + 1)),
+                "cause": Out(4),
+            }
+        )
+        self.geometry, self.generator = Geometry(config), JobGenerator(config)
+        self.kernel, self.kmem = KernelLoader(config), KernelMemory(config)
+        self.windows, self.staging, self.taps = WindowLoader(), Staging(config), TapSequencer()
+        self.cores, self.pool = [Core(config) for _ in range(config.cores)], Pool(config)
+        self.readout, self.finisher = Readout(config), Finisher(config)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        names = "geometry generator kernel kmem windows staging taps pool readout finisher"
+        for name in names.split():
+            m.submodules[name] = block = getattr(self, name)
+            if "task" in block.signature.members:
+                connect(m, flipped(self.task), block.task)
+            if "plan" in block.signature.members and block is not self.geometry:
+                connect(m, self.geometry.plan, block.plan)
+        self._feed(m)
+        self._compute(m, self._issue(m))
+        self._empty(m)
+        return m
+
+    def _feed(self, m: Module) -> None:
+        jobs = self.generator.jobs
+        sinks = {name: (getattr(self, name).jobs, 1) for name in ("windows", "taps", "readout")}
+        distribute(m, jobs, {**sinks, "kernel": (self.kernel.jobs, jobs.p.loads)})
+        connect(m, self.kernel.memory, flipped(self.memory))
+        connect(m, self.kernel.writes, self.kmem.writes)
+        connect(m, self.windows.spans, flipped(self.source.spans))
+        connect(m, flipped(self.source.rows), self.staging.rows)
+        m.d.comb += [
+            self.generator.round.eq(self.round),
+            *assign(self.kernel, round=self.round, keep=self.taps.keep_values),
+            *assign(self.staging, stride=self.task.sx, keep=self.taps.keep_rows),
+            self.cause.eq(self.kernel.cause),
+        ]
+
+    def _issue(self, m: Module) -> dict[str, Any]:
+        """Start steps, and give for each stage what it has to do in this cycle."""
+        steps, step, convolves = self.taps.steps, self.taps.steps.p, self.geometry.plan.convolves
+        flags = ("valid", "is_scale", "is_bias", "first", "last")
+        layout = data.StructLayout({**dict.fromkeys(flags, 1), "working": self.config.cores})
+        held = {name: Signal(layout, name=f"to_{name}") for name in STAGES}
+        # The pool has its result three stages before the lanes would.
+        closing = Mux(convolves, held["capture"].last, held["multiply"].last)
+        advance = named(m, "advance", ~(closing & self.readout.busy))
+        m.d.comb += self.readout.capture.eq(closing & advance)
+
+        is_tap, uses_kmem = ~step.is_scale & ~step.is_bias, convolves | step.is_scale
+        has_kernel = ~uses_kmem | has_reached(self.kmem.written, step.address_end)
+        has_input = ~is_tap | has_reached(self.staging.written, step.row_end)
+        # New scales must not overtake the sums that the old ones belong to.
+        overtakes = step.is_scale & Cat(stage.last for stage in held.values()).any()
+        m.d.comb += steps.ready.eq(advance & has_kernel & has_input & ~overtakes)
+        issues = named(m, "issues", fires(steps))
+        m.d.comb += [
+            *assign(self.kmem, read=issues & uses_kmem, address=step.address),
+            *assign(self.staging, read=issues & is_tap, row=step.row, column=step.column),
+            *assign(
+                self.report,
+                computes=issues,
+                lacks_kernel=steps.valid & advance & ~has_kernel,
+                lacks_input=steps.valid & advance & has_kernel & ~has_input,
+            ),
+        ]
+
+        entering = Mux(issues, Cat(1, *(step[name] for name in flags[1:]), step.working), 0)
+        with m.If(advance):
+            for stage, before in zip(held.values(), [entering, *held.values()], strict=False):
+                m.d.sync += stage.as_value().eq(before)
+        active = {name: Signal(layout, name=f"at_{name}") for name in STAGES}
+        m.d.comb += [active[name].eq(Mux(advance, held[name], 0)) for name in STAGES]
+        return active
+
+    def _compute(self, m: Module, at: dict[str, Any]) -> None:
+        plan, pool, staging = self.geometry.plan, self.pool, self.staging
+        working = {
+            name: named(m, f"{name}_cores", Mux(plan.convolves & ~each.is_scale, each.working, 0))
+            for name, each in at.items()
+        }
+        m.d.comb += [
+            *assign(self.kmem, pick=at["pick"].working, channel_bits=plan.channel_bits),
+            staging.pick.eq(at["pick"].valid),
+            *assign(staging, deal=working["deal"].any(), ones=at["deal"].is_bias),
+            pool.take.eq(at["deal"].valid & ~at["deal"].is_scale & ~plan.convolves),
+            *assign(pool, first=at["deal"].first, capture=self.readout.capture & ~plan.convolves),
+            *(port.eq(each) for port, each in zip(pool.inputs, staging.positions, strict=False)),
+        ]
+        for index, (core, weights) in enumerate(zip(self.cores, self.kmem.weights, strict=True)):
+            m.submodules[f"core{index}"] = core
+            for source, sink in zip(staging.inputs, core.inputs, strict=True):
+                connect(m, source, sink)
+            m.d.comb += [
+                *(port.eq(each) for port, each in zip(core.weights, weights, strict=True)),
+                core.load.eq(working["deal"][index]),
+                *assign(core.strobes, **{name: working[name][index] for name in STAGES[2:5]}),
+                core.strobes.first.eq(at["add"].first),
+                core.strobes.capture.eq(working["capture"][index] & at["capture"].last),
+            ]
+            scales = registered(m, f"next_scales{index}", Cat(weights), at["deal"].is_scale)
+            scales = registered(m, f"scales{index}", scales, self.readout.capture)
+            m.d.comb += self.finisher.scales[index].eq(scales)
+
+    def _empty(self, m: Module) -> None:
+        finisher, readings = self.finisher, self.readout.readings
+        connect(m, readings, finisher.readings)
+        connect(m, finisher.results, flipped(self.results))
+        convolves = self.geometry.plan.convolves
+        m.d.comb += assign(self.pool, read=fires(readings) & ~convolves, row=readings.p.row)
+        pairs = list(zip(finisher.pooled, self.pool.totals, strict=True))
+        pairs += zip(finisher.tables, self.kernel.tables, strict=True)
+        for index, core in enumerate(self.cores):
+            is_read = fires(readings) & convolves & (readings.p.core == index)
+            m.d.comb += assign(core, read=is_read, row=readings.p.row)
+            pairs += zip(finisher.totals[index], core.totals, strict=True)
+        has_work = self.readout.jobs.valid | finisher.busy | self.kernel.busy
+        m.d.comb += [
+            *(port.eq(value) for port, value in pairs),
+            finisher.tables_ready.eq(self.kernel.tables_ready),
+            self.saturated.eq(finisher.saturated),
+            self.report.done.eq(self.generator.done & ~has_work),
+            self.report.progress.eq(self.kernel.progress | fires(self.source.rows)),
+        ]

@@ -1,0 +1,136 @@
+"""From a row of sums to fp16 results: scale, round and activate."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl import fp16
+from openane.hdl.fields import TaskWires
+from openane.hdl.neural.accumulator import TOTAL, saturated
+from openane.hdl.neural.lut import RECORD_HALFWORDS, Lut
+from openane.hdl.neural.readout import Reading
+from openane.hdl.neural.scaler import Factor, Scaler, multiply_scales
+from openane.hdl.pipeline import Pipeline, in_step
+from openane.hdl.streams import Queue, assign, count_ones, fires, named, select
+from openane.hdl.tile.spans import Span, results
+from openane.hdl.tile.vectors import run_mask
+from openane.isa.config import LANE_ROWS, Config
+from openane.isa.task import CORES, Nonlinear, OpMode
+
+SPANS_IN_FLIGHT = 32
+
+
+class Finisher(wiring.Component):
+    """One span a cycle, through as many scalers and activation units as a row has lanes.
+
+    Members
+    -------
+    totals
+        Each core's, and `pooled` the pool's, from the cycle after a reading is taken.
+    scales
+        Each core's, for its captured sums.
+    tables
+        Each core's record. Results wait until `tables_ready`.
+    saturated
+        How many saturated sums have just been read.
+    """
+
+    task: Any
+    readings: Any
+    totals: Any
+    pooled: Any
+    scales: Any
+    tables: Any
+    tables_ready: Any
+    results: Any
+    saturated: Any
+    busy: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config, width = config, config.result_width
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "readings": In(stream.Signature(Reading)),
+                "totals": In(TOTAL).array(config.cores, width),
+                "pooled": In(16).array(width),
+                "scales": In(16 * LANE_ROWS).array(config.cores),
+                "tables": In(16 * RECORD_HALFWORDS).array(config.cores),
+                "tables_ready": In(1),
+                "results": Out(results(width)),
+                "saturated": Out(range(width + 1)),
+                "busy": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, reading, width = self.task, self.readings.p, self.config.result_width
+        scalers, luts = [Scaler() for _ in range(width)], [Lut() for _ in range(width)]
+        m.submodules.spans = spans = Queue(Span, SPANS_IN_FLIGHT)
+        m.submodules.owners = owners = Queue(range(CORES), 8)
+        m.submodules.done = done = Queue(self.results.p.shape(), 2)
+        wiring.connect(m, done.o, wiring.flipped(self.results))
+        pending = Signal(range(SPANS_IN_FLIGHT + 4))
+        m.d.sync += pending.eq(pending + fires(self.readings) - fires(self.results))
+        m.d.comb += self.busy.eq(pending != 0)
+
+        # The queues are longer than the pipelines beside them, so they never fill.
+        m.d.comb += assign(spans.i, valid=fires(self.readings), payload=reading.span)
+        m.d.comb += assign(owners.i, valid=fires(self.readings), payload=reading.core)
+
+        gathered = stream.Signature(data.StructLayout({"factor": Factor, "used": width})).create()
+        bypass = task.op_mode != OpMode.CONVOLVE
+        p = Pipeline(m, self.readings, gathered)
+        own_scale = select(m, "core_scales", reading.core, self.scales).word_select(reading.row, 16)
+        core, scale, used = p.cut(
+            core=reading.core,
+            scale=Mux(task.scale_mode, own_scale, fp16.ONE),
+            used=run_mask(reading.span.slot, reading.span.count, width),
+        )
+        factor, totals = Signal(Factor), []
+        m.d.comb += multiply_scales(factor, scale, task.post_scale)
+        for place, pooled in enumerate(self.pooled):
+            total = select(m, f"summed{place}", core, [each[place] for each in self.totals])
+            totals.append(p.keep(f"total{place}", Mux(bypass, pooled, total)))
+        p.finish(Cat(factor, used))
+
+        m.d.sync += self.saturated.eq(0)
+        with m.If(fires(gathered)):
+            flags = Cat(saturated(total()) for total in totals) & gathered.p.used
+            m.d.sync += self.saturated.eq(count_ones(named(m, "saturated_flags", flags)))
+
+        record, is_loaded = self._record(m, owners.o, luts[0].reading)
+        passes = named(m, "passes", scalers[0].o.valid & is_loaded)
+        in_step(m, "scaler", scalers, gathered.valid, luts[0].i.ready & is_loaded)
+        in_step(m, "lut", luts, passes, done.i.ready)
+        for scaler, lut, total in zip(scalers, luts, totals, strict=True):
+            m.d.comb += [
+                *assign(scaler, factor=gathered.p.factor, bypass=bypass),
+                scaler.i.payload.eq(total()),
+                lut.i.payload.eq(scaler.o.payload),
+                lut.mode.eq(task.nonlinear),
+                *(port.eq(halfword) for port, halfword in zip(lut.record, record, strict=True)),
+            ]
+        m.d.comb += [
+            gathered.ready.eq(scalers[0].i.ready),
+            owners.o.ready.eq(fires(luts[0].i)),
+            done.i.valid.eq(luts[0].o.valid),
+            *assign(done.i.p, span=spans.o.payload, values=Cat(lut.o.payload for lut in luts)),
+            spans.o.ready.eq(fires(done.i)),
+        ]
+        return m
+
+    def _record(self, m: Module, owners: Any, in_use: Any) -> tuple[list[Signal], Signal]:
+        """The table of the core whose results come next, and whether it is there yet."""
+        record = [Signal(16, name=f"record{i}", reset_less=True) for i in range(RECORD_HALFWORDS)]
+        loaded_core, has_record = Signal(range(CORES)), Signal()
+        matches = has_record & (loaded_core == owners.payload)
+        is_loaded = named(m, "is_loaded", matches | (self.task.nonlinear != Nonlinear.TABLE))
+        with m.If(named(m, "loads", owners.valid & ~is_loaded & ~in_use & self.tables_ready)):
+            table = select(m, "table", owners.payload, self.tables)
+            m.d.sync += [each.eq(table.word_select(i, 16)) for i, each in enumerate(record)]
+            m.d.sync += [loaded_core.eq(owners.payload), has_record.eq(1)]
+        return record, is_loaded

@@ -1,0 +1,105 @@
+"""How a task's outputs are laid over the lanes."""
+
+from typing import Any
+
+from amaranth import Const, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.fields import TaskWires
+from openane.hdl.pipeline import Pipeline
+from openane.hdl.streams import assign, ceil_shift, larger, log2, named, smaller, without_reset
+from openane.isa.config import ROW_VALUES, TILE_ROWS, TILE_WIDTHS, Config
+from openane.isa.task import OpMode
+
+Plan = wiring.Signature(
+    {
+        "ready": Out(1),
+        "convolves": Out(1),
+        "has_pass_data": Out(1),  # see isa.coefficients
+        "summed_channels": Out(17),
+        "phase_rows": Out(5),  # the stored size of one stride phase of the kernel
+        "phase_columns": Out(5),
+        "stored_steps": Out(27),
+        "channel_bits": Out(2),  # log2 of the output channels that a core works on at once
+        "layout": Out(range(len(TILE_WIDTHS))),  # positions between one tile row and the next
+        "tile_width": Out(range(ROW_VALUES + 1)),
+        "tile_height": Out(range(TILE_ROWS + 1)),
+    }
+)
+
+
+def lanes_of_pass(task: Any, channels_left: Any) -> Any:
+    """Output channels for each core in the pass that starts with this many left."""
+    return smaller(1 << task.ocg, ceil_shift(channels_left, task.active_ne))[:8]
+
+
+class Geometry(wiring.Component):
+    """After reset, split the lanes into channels and positions, and choose the tile's shape.
+
+    A core takes up to eight channels at once, and its other lanes cover a tile of positions. The
+    four shapes are tried in turn, and the one that needs the fewest cycles wins. The choice
+    changes no result.
+    """
+
+    task: In(TaskWires)
+    plan: Out(Plan)
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, plan = self.task, self.plan
+        convolves = task.op_mode == OpMode.CONVOLVE
+        m.d.comb += assign(
+            plan,
+            convolves=convolves,
+            has_pass_data=convolves | task.scale_mode,
+            summed_channels=Mux(task.unicast, task.unicast_cin, task.cin),
+            phase_rows=ceil_shift(task.kh, task.sy[1]),
+            phase_columns=ceil_shift(task.kw, task.sx[1]),
+        )
+
+        candidates = stream.Signature(range(len(TILE_WIDTHS))).create()
+        costs = stream.Signature(40).create()
+        p, tried = Pipeline(m, candidates, costs), Signal(range(len(TILE_WIDTHS) + 1))
+        m.d.comb += [candidates.valid.eq(tried != len(TILE_WIDTHS)), costs.ready.eq(1)]
+        m.d.sync += tried.eq(tried + candidates.valid)
+        layout = p.keep("layout", tried[:-1])
+        lanes, stored_taps = p.cut(
+            lanes=Mux(task.unicast, 1, lanes_of_pass(task, task.cout)),
+            stored_taps=(plan.phase_rows * plan.phase_columns << task.sx[1] << task.sy[1])[:10],
+        )
+
+        channel_bits = named(m, "channel_bits", ((lanes > 1) + (lanes > 2) + (lanes > 4))[:2])
+        with m.If(p.valid):
+            without_reset(plan.channel_bits, plan.stored_steps)
+            m.d.sync += plan.channel_bits.eq(channel_bits)
+            m.d.sync += plan.stored_steps.eq(Mux(convolves, plan.summed_channels * stored_taps, 0))
+        for_lanes = (log2(self.config.lanes) - channel_bits)[:3]
+        position_bits = named(m, "bits", Mux(convolves, for_lanes, log2(self.config.pool_lanes)))
+        across = named(m, "across", smaller(layout() + log2(TILE_WIDTHS[0]), position_bits))
+        down = smaller((position_bits - across)[:3], log2(TILE_ROWS))[:2]
+        width = p.keep("width", (Const(1) << across)[:6])
+        height = p.keep("height", (Const(1) << down)[:3])
+        across, down = p.cut(across=across, down=down)
+
+        fits = p.keep("fits", ((width() - 1) << task.sx[1]) + task.kw <= ROW_VALUES)
+        rows_loaded = smaller(task.sy, task.kh) * (height() - 1)[:2] + task.kh
+        per_tile = p.keep("per_tile", larger(task.kh * task.kw, rows_loaded))
+        columns, rows = p.cut(
+            columns=ceil_shift(task.wout, across), rows=ceil_shift(task.hout, down)
+        )
+        (tiles,) = p.cut(tiles=columns * rows)
+        p.finish(tiles * per_tile())
+
+        best = Signal(40, init=-1 & (1 << 40) - 1)
+        choice = assign(plan, layout=layout(), tile_width=width(), tile_height=height())
+        is_better = costs.valid & fits() & (costs.payload <= best)
+        with m.If(is_better):
+            m.d.sync += [best.eq(costs.payload), *choice]
+        with m.If(costs.valid & layout().all()):
+            m.d.sync += plan.ready.eq(1)
+        return m

@@ -1,0 +1,67 @@
+"""The accumulator's fp16 readout."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl import fp16
+from openane.hdl.neural.accumulator import FRACTION_BITS, RANGE_BITS, TOTAL, saturated
+from openane.hdl.pipeline import Pipeline
+from openane.hdl.reuse import Reusable
+from openane.hdl.streams import assign
+
+
+class Factor(data.Struct):
+    """The exact product of two fp16 scales, with the sum of their biased exponents."""
+
+    negative: 1
+    exponents: 6
+    significand: 22
+
+
+def multiply_scales(factor: Any, a: Any, b: Any) -> list[Any]:
+    """Assignments that make `factor` the product. A NaN counts as positive, as on the M1."""
+    signs = [fp16.sign(each) & (each[:15] <= fp16.INFINITY) for each in (a, b)]
+    return assign(
+        factor,
+        negative=signs[0] ^ signs[1],
+        exponents=fp16.exponent(a) + fp16.exponent(b),
+        significand=fp16.significand(a) * fp16.significand(b),
+    )
+
+
+class Scaler(Reusable):
+    """Multiply a total by a factor exactly and round once to fp16. A saturated total gives Inf.
+
+    Members
+    -------
+    factor
+        Taken together with `i`.
+    bypass
+        Likewise: the low half of `i` is an fp16 value, which takes the total's place.
+    """
+
+    module_name = "scaler"
+
+    factor: In(Factor)
+    bypass: In(1)
+    i: In(stream.Signature(TOTAL))
+    o: Out(stream.Signature(16))
+
+    def build(self, m: Module) -> None:
+        p, total, factor = Pipeline(m, self.i, self.o), self.i.payload, self.factor
+        negative = p.keep("negative", Mux(self.bypass, total[15], total[-1]) ^ factor.negative)
+        overflowed = p.keep("overflowed", ~self.bypass & saturated(total))
+        own_unit = Mux(self.bypass, fp16.exponent(total) - fp16.UNIT_EXPONENT, -FRACTION_BITS)
+        unit = p.keep("unit", own_unit + factor.exponents - 2 * fp16.UNIT_EXPONENT)
+        magnitude, by = p.cut(
+            magnitude=Mux(self.bypass, fp16.significand(total), abs(total)[:RANGE_BITS]),
+            by=factor.significand,
+        )
+        (product,) = p.cut(product=magnitude * by)
+        normal, shift = fp16.normalise(m, "normal", product)
+        top, power = p.cut(top=normal[-12:], power=unit() + len(product) - 1 - shift)
+        infinity = Cat(Const(fp16.INFINITY, 15), negative())
+        p.finish(Mux(overflowed(), infinity, fp16.pack(m, negative(), top, power)))

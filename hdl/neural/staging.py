@@ -1,0 +1,116 @@
+"""Input staging: holds input rows, and deals them to the lanes for each tap."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl import fp16
+from openane.hdl.neural.geometry import Plan
+from openane.hdl.neural.mac_lane import Operand, unpack
+from openane.hdl.ram import bank_row
+from openane.hdl.streams import assign, fires, log2, named, registered, select, without_reset
+from openane.hdl.tile.spans import ROW_BITS, Rows
+from openane.hdl.tile.vectors import values
+from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, TILE_WIDTHS, Config
+
+RING_ROWS = 64
+"""The tallest window has 34 rows; the rest lets the next ones load meanwhile."""
+ROW_POINTER_BITS = log2(RING_ROWS) + 2
+
+
+class Staging(wiring.Component):
+    """A ring of input rows in four banks, so that the rows under a tile are read together.
+
+    A tap passes three stages, each when its strobe is high:
+
+    1. `read`: the rows from `row` on.
+    2. `pick`: one value for each position of the tile, `column` to the right, on `positions`.
+    3. `deal`: those values on `inputs`, repeated for each channel, or 1.0 if `ones` is set.
+    """
+
+    plan: Any
+    stride: Any
+    rows: Any
+    keep: Any
+    written: Any
+    read: Any
+    row: Any
+    column: Any
+    pick: Any
+    positions: Any
+    deal: Any
+    ones: Any
+    inputs: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "plan": In(Plan),
+                "stride": In(2),
+                "rows": In(Rows),
+                "keep": In(ROW_POINTER_BITS),
+                "written": Out(ROW_POINTER_BITS),
+                "read": In(1),
+                "row": In(ROW_POINTER_BITS),
+                "column": In(4),
+                "pick": In(1),
+                "positions": Out(16).array(config.lanes),
+                "deal": In(1),
+                "ones": In(1),
+                "inputs": Out(Operand).array(config.lanes),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        without_reset(*self.positions, *self.inputs)
+        self._pick(m, self._ring(m))
+        width = self.config.result_width
+        with m.If(self.deal):
+            for lane, operand in enumerate(self.inputs):
+                row, place = divmod(lane, width)
+                splits = range(log2(LANE_ROWS) + 1)
+                choices = [self.positions[(row >> bits) * width + place] for bits in splits]
+                value = select(m, f"value{lane}", self.plan.channel_bits, choices)
+                m.d.sync += unpack(operand, named(m, f"x{lane}", Mux(self.ones, fp16.ONE, value)))
+        return m
+
+    def _ring(self, m: Module) -> list[list[Any]]:
+        """The values of each row under the tile, from the tap's column on."""
+        bank_bits, banks = log2(TILE_ROWS), []
+        m.d.comb += self.rows.ready.eq((self.written - self.keep)[:ROW_POINTER_BITS] != RING_ROWS)
+        m.d.sync += self.written.eq(self.written + fires(self.rows))
+        for index in range(TILE_ROWS):
+            m.submodules[f"bank{index}"] = bank = Memory(
+                shape=ROW_BITS, depth=RING_ROWS // TILE_ROWS, init=[]
+            )
+            writer, reader = bank.write_port(), bank.read_port()
+            m.d.comb += [
+                *assign(writer, addr=self.written[bank_bits:], data=self.rows.payload),
+                writer.en.eq(fires(self.rows) & (self.written[:bank_bits] == index)),
+                *assign(reader, addr=bank_row(self.row, index, TILE_ROWS), en=self.read),
+            ]
+            banks.append(reader.data)
+        first = registered(m, "first_bank", self.row[:bank_bits], self.read)
+        column = registered(m, "tap_column", self.column, self.read)
+        lines = []
+        for y in range(min(TILE_ROWS, self.config.lanes // TILE_WIDTHS[0])):
+            line = select(m, f"line{y}", first, banks[y:] + banks[:y])
+            lines.append(values(named(m, f"shifted{y}", line >> Cat(Const(0, 4), column))))
+        return lines
+
+    def _pick(self, m: Module, lines: list[list[Any]]) -> None:
+        with m.If(self.pick):
+            for index, position in enumerate(self.positions):
+                choices = []
+                for width in TILE_WIDTHS:
+                    y, x = divmod(index, width)
+                    # A position outside the tile is never read out, so any value will do.
+                    line = lines[min(y, len(lines) - 1)]
+                    choices += [line[x], line[2 * x if 2 * x < ROW_VALUES else x]]
+                way = Cat(self.stride[1], self.plan.layout)
+                m.d.sync += position.eq(select(m, f"picked{index}", way, choices))

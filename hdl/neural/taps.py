@@ -1,0 +1,128 @@
+"""Turns jobs into steps, each of which gives every lane one product."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.fields import TaskWires
+from openane.hdl.kernel.memory import POINTER_BITS, padded
+from openane.hdl.neural.geometry import Plan
+from openane.hdl.neural.jobs import jobs
+from openane.hdl.neural.staging import ROW_POINTER_BITS
+from openane.hdl.neural.window_loader import taps_in_phase
+from openane.hdl.streams import assign, has_room, named, nested_loops, smaller, without_reset
+from openane.isa.task import CORES
+
+Step = data.StructLayout(
+    {
+        "is_scale": 1,  # fetches the channels' scales, and makes no product
+        "is_bias": 1,
+        "first": 1,  # of a sum
+        "last": 1,
+        "working": CORES,
+        "address": POINTER_BITS,  # of the first channel's coefficient
+        "address_end": POINTER_BITS,
+        "keep_values": POINTER_BITS,  # the oldest coefficient that is still needed
+        "row": ROW_POINTER_BITS,  # the staged row under the tile's first row
+        "row_end": ROW_POINTER_BITS,
+        "keep_rows": ROW_POINTER_BITS,
+        "column": 4,
+    }
+)
+
+
+class TapSequencer(wiring.Component):
+    """One step a cycle: the scales if they are new, the bias, then the taps in stream order.
+
+    Weights that only pad the kernel to its stride are stepped over at no cost.
+
+    Members
+    -------
+    keep_values, keep_rows
+        What lies before these in KMem and in the staging ring may be overwritten.
+    """
+
+    task: In(TaskWires)
+    plan: In(Plan)
+    jobs: In(jobs("height lanes offset channels working size first_tile releases"))
+    steps: Out(stream.Signature(Step))
+    keep_values: Out(POINTER_BITS)
+    keep_rows: Out(ROW_POINTER_BITS)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, plan, job, step = self.task, self.plan, self.jobs.p, self.steps.p
+        pass_start, window_start = Signal(POINTER_BITS), Signal(ROW_POINTER_BITS)
+        scaled, started = Signal(), Signal()
+        is_scale = named(m, "is_scale", task.scale_mode & job.first_tile & ~scaled)
+        is_bias = named(m, "is_bias", task.bias_mode & plan.convolves & ~is_scale & ~started)
+        moves = named(m, "moves", self.jobs.valid & has_room(self.steps))
+        taps = named(m, "taps", moves & ~is_scale & ~is_bias)
+
+        column, row, summed = Signal(4), Signal(5), Signal(17)
+        column_phase, row_phase = Signal(1), Signal(1)
+        rows = named(m, "rows", taps_in_phase(task.kh, task.sy, row_phase))
+        ends = nested_loops(
+            m,
+            taps,
+            (column, 1, taps_in_phase(task.kw, task.sx, column_phase)),
+            (row, 1, rows),
+            (column_phase, 1, smaller(task.sx, task.kw)),
+            (row_phase, 1, smaller(task.sy, task.kh)),
+            (summed, 1, plan.summed_channels),
+        )
+        m.d.comb += self.jobs.ready.eq(taps & ends[-1])
+
+        section = padded(job.lanes)
+        scales = Mux(task.scale_mode, section, 0)
+        weights = scales + Mux(task.bias_mode, section, 0) + self._weight_offset(m, taps, ends)
+        within = Mux(is_scale, 0, Mux(is_bias, scales, weights))
+        address = named(m, "address", (pass_start + within + job.offset)[:POINTER_BITS])
+
+        with m.If(has_room(self.steps)):
+            m.d.sync += self.steps.valid.eq(self.jobs.valid)
+        with m.If(moves):
+            without_reset(step)
+            m.d.sync += assign(
+                step,
+                is_scale=is_scale,
+                is_bias=is_bias,
+                first=~is_scale & ~started,
+                last=self.jobs.ready,
+                working=job.working,
+                address=address,
+                address_end=address + job.channels,
+                keep_values=Mux(job.releases & plan.convolves, address, pass_start),
+                row=window_start + row,
+                row_end=window_start + row + job.height,
+                keep_rows=window_start,
+                column=(column << task.sx[1]) | column_phase,
+            )
+            m.d.sync += [scaled.eq(~self.jobs.ready), started.eq(~is_scale & ~self.jobs.ready)]
+        with m.If(taps & ends[2]):
+            m.d.sync += window_start.eq(window_start + rows + job.height - 1)
+        with m.If(self.jobs.ready & job.releases):
+            m.d.sync += pass_start.eq(pass_start + job.size)
+        m.d.comb += [
+            self.keep_values.eq(Mux(self.steps.valid, step.keep_values, pass_start)),
+            self.keep_rows.eq(Mux(self.steps.valid, step.keep_rows, window_start)),
+        ]
+        return m
+
+    def _weight_offset(self, m: Module, step: Any, ends: list[Signal]) -> Signal:
+        """Where this tap's weights are, from one running offset for each loop."""
+        task, plan, lanes = self.task, self.plan, self.jobs.p.lanes
+        phase = named(m, "phase_size", plan.phase_rows * plan.phase_columns * lanes)
+        strides = [lanes, plan.phase_columns * lanes, phase, phase << task.sx[1]]
+        strides.append(phase << task.sx[1] << task.sy[1])
+        offsets = [Signal(POINTER_BITS, name=f"offset{level}") for level in range(len(ends))]
+        following: Any = 0
+        for offset, stride, ended in reversed(list(zip(offsets, strides, ends, strict=True))):
+            following = Mux(ended, following, (offset + stride)[:POINTER_BITS])
+        following = named(m, "following", following)
+        for offset, inner_ended in zip(offsets, [1, *ends], strict=False):
+            with m.If(step & inner_ended):
+                m.d.sync += offset.eq(following)
+        return offsets[0]

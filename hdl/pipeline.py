@@ -1,0 +1,62 @@
+"""Straight pipelines that stall as a whole, and vectors of them that run in step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from amaranth import Module, Signal, Value
+
+from openane.hdl.streams import has_room, named, registered
+
+
+class Pipeline:
+    """Builds a pipeline stage by stage, from the stream `source` to the stream `sink`.
+
+    A stage's registers load only when it holds a value, so an idle pipeline does not switch.
+    """
+
+    def __init__(self, m: Module, source: Any, sink: Any) -> None:
+        self.m, self._sink = m, sink
+        self.advance = named(m, "advance", has_room(sink))
+        self.valid: Any = source.valid
+        self._enables: list[Signal] = []
+        m.d.comb += source.ready.eq(self.advance)
+
+    def cut(self, **values: Any) -> list[Any]:
+        """End a stage. Returns `values`, or named tuples of them, as the next stage sees them."""
+        stage = len(self._enables)
+        self._enables.append(named(self.m, f"enable{stage}", self.advance & self.valid))
+        valid = Signal(name=f"valid{stage + 1}")
+        with self.m.If(self.advance):
+            self.m.d.sync += valid.eq(self.valid)
+        self.valid = valid
+        return [self._register(name, value, stage) for name, value in values.items()]
+
+    def keep(self, name: str, value: Any) -> Callable[[], Any]:
+        """A function that gives this stage's `value` in whichever later stage calls it."""
+        stage = len(self._enables)
+
+        def recall() -> Any:
+            nonlocal stage, value
+            while stage < len(self._enables):
+                value, stage = self._register(name, value, stage), stage + 1
+            return value
+
+        return recall
+
+    def finish(self, result: Any) -> None:
+        """End the last stage with the sink's payload."""
+        (result,) = self.cut(result=result)
+        self.m.d.comb += [self._sink.valid.eq(self.valid), self._sink.payload.eq(result)]
+
+    def _register(self, name: str, value: Any, stage: int) -> Any:
+        if isinstance(value, tuple):
+            parts = value._asdict().items()  # type: ignore[attr-defined]
+            return type(value)(*(self._register(f"{name}_{n}", v, stage) for n, v in parts))
+        return registered(self.m, f"{name}_{stage + 1}", Value.cast(value), self._enables[stage])
+
+
+def in_step(m: Module, name: str, lanes: Sequence[Any], valid: Any, ready: Any) -> None:
+    """Add lanes with streams `i` and `o` that share a handshake, so any one speaks for all."""
+    for index, lane in enumerate(lanes):
+        m.submodules[f"{name}{index}"] = lane
+        m.d.comb += [lane.i.valid.eq(valid), lane.o.ready.eq(ready)]

@@ -1,0 +1,65 @@
+"""One lane of the planar engine's element-wise steps."""
+
+from amaranth import Module, Mux
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.floats import Format, choose, from_struct, outweighs
+from openane.hdl.pipeline import Pipeline
+from openane.hdl.reuse import Reusable
+from openane.hdl.streams import named
+from openane.isa.rules import among
+from openane.isa.task import PlanarOp
+
+WIDE = Format(precision=24, ties_to_even=True)
+Numbers = stream.Signature(WIDE.layout)
+
+Recipe = wiring.Signature(
+    {
+        "op": Out(3),  # a PlanarOp
+        "has_gain": Out(1),
+        **{f"source{n}_{change}": Out(1) for n in (1, 2) for change in ("relu", "negate")},
+        **{name: Out(WIDE.layout) for name in ("pre_scale", "bias", "scale")},
+    }
+)
+
+
+class Combiner(Reusable):
+    """(op(a * pre_scale, b) + bias) * scale, one element a cycle.
+
+    The operation is an addition followed by a multiplication, either of which may do nothing.
+    """
+
+    module_name = "combiner"
+
+    recipe: In(Recipe)
+    i: In(stream.Signature(data.StructLayout({"a": 16, "b": 16, "gain": 16})))
+    o: Out(Numbers)
+
+    def build(self, m: Module) -> None:
+        p, recipe, sources = Pipeline(m, self.i, self.o), self.recipe, self.i.payload
+        a, b, gain = (
+            WIDE.from_fp16(m, name, sources[name]).zeroed(relu & sources[name][15]).negated(negate)
+            for name, relu, negate in (
+                ("a", recipe.source1_relu, recipe.source1_negate),
+                ("b", recipe.source2_relu, recipe.source2_negate),
+                ("gain", recipe.source2_relu, 0),
+            )
+        )
+        multiplies = recipe.op == PlanarOp.MULTIPLY
+        second = p.keep("b", b.zeroed(multiplies))
+        factor = p.keep("factor", choose(multiplies, b, choose(recipe.has_gain, gain, WIDE.one)))
+        (a,) = p.cut(a=a)
+        a = WIDE.multiply(p, "scaled", a, from_struct(recipe.pre_scale))
+
+        b = second()
+        a_is_larger = Mux(outweighs(a, b), ~a.negative, b.negative)
+        keeps_a = named(m, "keeps_a", a_is_larger == (recipe.op == PlanarOp.MAXIMUM))
+        compares = among(recipe.op, [PlanarOp.MAXIMUM, PlanarOp.MINIMUM])
+        a, b = p.cut(left=a.zeroed(compares & ~keeps_a), right=b.zeroed(compares & keeps_a))
+        value = WIDE.add(p, "sum", a, b)
+        squares = recipe.op == PlanarOp.SUM_SQUARED
+        value = WIDE.multiply(p, "product", value, choose(squares, value, factor()))
+        value = WIDE.add(p, "biased", value, from_struct(recipe.bias))
+        value = WIDE.multiply(p, "value", value, from_struct(recipe.scale))
+        p.finish(value.bits())

@@ -1,0 +1,162 @@
+"""The planar engine: element-wise operations and reductions."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from openane.hdl.fields import TaskWires
+from openane.hdl.pipeline import in_step
+from openane.hdl.planar.closer import Closer, Ending
+from openane.hdl.planar.combiner import WIDE, Combiner, Recipe
+from openane.hdl.planar.reducer import Reducer
+from openane.hdl.streams import Queue, assign, fires, log2, named, without_reset
+from openane.hdl.tile.spans import SLOT_BITS, Source, Walker, results
+from openane.hdl.tile.vectors import values
+from openane.hdl.unit import Report
+from openane.isa import rules
+from openane.isa.config import ROW_VALUES, Config
+from openane.isa.task import PlanarOp, TaskType
+
+CHUNKS_IN_FLIGHT = 32
+FP32_UNIT_EXPONENT = 150
+
+
+class PlanarEngine(wiring.Component):
+    """After reset, run one task, on `result_width` neighbouring elements a cycle."""
+
+    task: Any
+    sources: Any
+    results: Any
+    report: Any
+
+    def __init__(self, config: Config) -> None:
+        self.width = config.result_width
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "sources": Out(Source).array(2),
+                "results": Out(results(self.width)),
+                "report": Out(Report),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        width, reduces = self.width, named(m, "reduces", rules.reducing(self.task))
+        combiners, closers = [Combiner() for _ in range(width)], [Closer() for _ in range(width)]
+        m.submodules.reducer = reducer = Reducer(width)
+        m.submodules.tags = tags = Queue(
+            data.StructLayout({"count": 6, "ends_plane": 1}), CHUNKS_IN_FLIGHT
+        )
+        m.submodules.done = done = Queue(16 * width, 2)
+        chunks, output = self._walker(m, "chunks", width), self._walker(m, "output", width, reduces)
+        recipe, ending = self._constants(m)
+        self._request(m)
+
+        combined, closing = combiners[0].o, closers[0].i
+        has_input = self._slice(m, chunks, combiners)
+        in_step(m, "combiner", combiners, has_input, Mux(reduces, reducer.i.ready, closing.ready))
+        in_step(m, "closer", closers, Mux(reduces, reducer.o.valid, combined.valid), done.i.ready)
+        for index, (combiner, closer) in enumerate(zip(combiners, closers, strict=True)):
+            connect(m, recipe, combiner.recipe)
+            connect(m, ending, closer.ending)
+            m.d.comb += reducer.i.p.values[index].eq(combiner.o.payload)
+            m.d.comb += closer.i.payload.eq(combiner.o.payload)
+        with m.If(reduces):
+            m.d.comb += closing.payload.eq(reducer.o.payload)
+
+        m.d.comb += [
+            chunks.spans.ready.eq(fires(combiners[0].i)),
+            # The queue is longer than the combiners beside it, so it never fills.
+            tags.i.valid.eq(fires(chunks.spans)),
+            *assign(tags.i.p, count=chunks.spans.p.count, ends_plane=chunks.ends_plane),
+            tags.o.ready.eq(fires(combined)),
+            reducer.kind.eq(self.task.reduce),
+            reducer.i.valid.eq(combined.valid & reduces),
+            *assign(reducer.i.p, count=tags.o.p.count, ends_plane=tags.o.p.ends_plane),
+            reducer.o.ready.eq(closing.ready),
+            *assign(done.i, valid=closers[0].o.valid, payload=Cat(c.o.payload for c in closers)),
+            self.results.valid.eq(done.o.valid),
+            *assign(self.results.p, values=done.o.payload, span=output.spans.p),
+            done.o.ready.eq(self.results.ready),
+            output.spans.ready.eq(fires(self.results)),
+            *assign(self.report, done=output.done, computes=fires(chunks.spans)),
+            self.report.lacks_input.eq(chunks.spans.valid & ~has_input),
+        ]
+        return m
+
+    def _walker(self, m: Module, name: str, width: int, collapsed: Any = 0) -> Walker:
+        m.submodules[name] = walker = Walker(width)
+        task = self.task
+        m.d.comb += assign(
+            walker.extents,
+            groups=task.groups,
+            channels=task.cin,
+            rows=Mux(collapsed, 1, task.hin),
+            columns=Mux(collapsed, 1, task.win),
+        )
+        return walker
+
+    def _request(self, m: Module) -> None:
+        """Ask for the sources. For offset and gain, each span needs both rows of source 2."""
+        connect(m, self._walker(m, "source1", ROW_VALUES).spans, flipped(self.sources[0].spans))
+        wanted, asked = self._walker(m, "source2", ROW_VALUES).spans, self.sources[1].spans
+        has_gain, wants_gain = self.task.task_type == TaskType.OFFSET_GAIN, Signal()
+        m.d.sync += wants_gain.eq(wants_gain ^ fires(asked))
+        m.d.comb += [
+            *assign(asked, valid=wanted.valid & rules.two_sources(self.task), payload=wanted.p),
+            asked.p.y.eq(Mux(has_gain, wants_gain, wanted.p.y)),
+            wanted.ready.eq(fires(asked) & (~has_gain | wants_gain)),
+        ]
+
+    def _slice(self, m: Module, chunks: Walker, combiners: list[Combiner]) -> Signal:
+        """Give the combiners their part of the rows. Returns whether all of it has arrived."""
+        first, second = (source.rows for source in self.sources)
+        has_second = named(m, "has_second", rules.two_sources(self.task))
+        has_gain = named(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
+        offset, has_offset = Signal(16, reset_less=True), Signal()
+        part = chunks.spans.p.x[log2(self.width) : SLOT_BITS]
+        uses_up = named(m, "uses_up", fires(chunks.spans) & (chunks.ends_row | part.all()))
+        lacks_offset = named(m, "lacks_offset", has_gain & ~has_offset)
+        m.d.comb += [first.ready.eq(uses_up), second.ready.eq(uses_up | lacks_offset)]
+        with m.If(fires(second)):
+            m.d.sync += [has_offset.eq(~has_offset), offset.eq(second.payload[:16])]
+
+        a, b = (
+            values(named(m, name, rows.payload.word_select(part, 16 * self.width)))
+            for name, rows in (("part1", first), ("part2", second))
+        )
+        for index, combiner in enumerate(combiners):
+            other = Mux(has_gain, offset, Mux(has_second, b[index], 0))
+            m.d.comb += assign(combiner.i.p, a=a[index], b=other, gain=b[index])
+        return named(m, "has_input", first.valid & (~has_second | (second.valid & ~lacks_offset)))
+
+    def _constants(self, m: Module) -> tuple[Any, Any]:
+        """The task's settings, with its constants normalised once for all lanes."""
+        task, recipe, ending = self.task, Recipe.create(), Ending.create()
+        has_gain = task.task_type == TaskType.OFFSET_GAIN
+        changes = [name for name in Recipe.members if name.startswith("source")]
+        m.d.comb += [
+            *assign(recipe, **{name: getattr(task, name) for name in changes}, has_gain=has_gain),
+            recipe.op.eq(Mux(rules.two_sources(task) & ~has_gain, task.op, PlanarOp.ADD)),
+            ending.post.eq(task.post),
+        ]
+        field = task.final_scale[23:31]
+        count, unit = Cat(task.final_scale[:23], field != 0), (field | (field == 0))
+        negative = task.final_scale[31]
+        constants = [
+            (recipe.pre_scale, WIDE.from_fp16(m, "pre_scale", task.pre_scale)),
+            (recipe.bias, WIDE.from_fp16(m, "bias", task.bias)),
+            (recipe.scale, WIDE.from_fp16(m, "scale", task.scale)),
+            (ending.bias, WIDE.from_fp16(m, "final_bias", task.final_bias)),
+            (
+                ending.scale,
+                WIDE.from_integer(m, "final_scale", negative, count, unit - FP32_UNIT_EXPONENT),
+            ),
+        ]
+        asked = named(m, "asked", fires(self.sources[0].spans))
+        with m.If(asked):
+            m.d.sync += [without_reset(port).as_value().eq(each.bits()) for port, each in constants]
+        return recipe, ending

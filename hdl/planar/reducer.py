@@ -1,0 +1,79 @@
+"""The sum, maximum or minimum of a plane."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.floats import from_struct
+from openane.hdl.pipeline import Pipeline
+from openane.hdl.planar.combiner import WIDE, Numbers
+from openane.hdl.streams import fires, has_room, named, without_reset
+from openane.isa.task import Reduce
+
+# A combined element is a multiple of 2**-120 below 2**86, and a plane has at most 2**30 of them.
+UNIT = -120
+EXACT = signed(86 + 30 - UNIT + 1)
+
+
+class Reducer(wiring.Component):
+    """Take `width` elements a cycle, and give one value for each plane.
+
+    It works in a fixed-point format that holds every sum exactly, so neither the order of the
+    elements nor `width` can change the result.
+    """
+
+    kind: Any
+    i: Any
+    o: Any
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        chunk = {"values": data.ArrayLayout(WIDE.layout, width), "count": 6, "ends_plane": 1}
+        super().__init__(
+            {"kind": In(2), "i": In(stream.Signature(data.StructLayout(chunk))), "o": Out(Numbers)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        parts = stream.Signature(EXACT).create()
+        p, chunk = Pipeline(m, self.i, parts), self.i.payload
+        ends_plane = p.keep("ends_plane", chunk.ends_plane)
+        level = {}
+        for index in range(self.width):
+            # A spare lane repeats the first, which changes no extreme, or adds nothing.
+            is_spare = named(m, f"is_spare{index}", chunk.count <= index)
+            bits = named(m, f"element{index}", Mux(is_spare, chunk.values[0], chunk.values[index]))
+            value = from_struct(WIDE.layout(bits)).zeroed(is_spare & (self.kind == Reduce.SUM))
+            placed = value.significand << (value.exponent - UNIT)[:8]
+            magnitude = named(m, f"magnitude{index}", placed[WIDE.precision - 1 :][: EXACT.width])
+            level[f"term{index}"] = _exact(Mux(value.negative, -magnitude, magnitude))
+        while len(level) > 1:
+            terms = p.cut(**level)
+            pairs = enumerate(zip(terms[::2], terms[1::2], strict=True))
+            level = {f"term{index}": self._combine(a, b) for index, (a, b) in pairs}
+        p.finish(level["term0"])
+
+        planes, is_first = stream.Signature(EXACT).create(), Signal(init=1)
+        m.d.comb += parts.ready.eq(has_room(planes))
+        with m.If(parts.ready):
+            m.d.sync += planes.valid.eq(parts.valid & ends_plane())
+        is_last = ends_plane()
+        with m.If(named(m, "accumulates", fires(parts))):
+            total = without_reset(planes.payload)
+            m.d.sync += total.eq(Mux(is_first, parts.payload, self._combine(total, parts.payload)))
+            m.d.sync += is_first.eq(is_last)
+
+        p = Pipeline(m, planes, self.o)
+        negative, magnitude = p.cut(negative=total < 0, magnitude=abs(total))
+        p.finish(WIDE.from_integer(m, "rounded", negative, magnitude, UNIT).bits())
+        return m
+
+    def _combine(self, a: Any, b: Any) -> Value:
+        extreme = Mux((a > b) == (self.kind == Reduce.MAXIMUM), a, b)
+        return Mux(self.kind == Reduce.SUM, _exact(a + b), extreme)
+
+
+def _exact(value: Any) -> Value:
+    return value[: EXACT.width].as_signed()

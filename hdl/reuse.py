@@ -1,0 +1,51 @@
+"""Emit a repeated block once and instantiate it, where Amaranth would emit every copy."""
+
+from typing import Any
+
+from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
+from amaranth.lib import wiring
+
+
+class Library:
+    """The platform for Verilog output: it collects the blocks that become modules of their own."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.blocks: dict[str, Reusable] = {}
+
+
+class Reusable(wiring.Component):
+    """A component whose copies with the same `module_name` are identical.
+
+    Subclasses write `build` in place of `elaborate`.
+    """
+
+    module_name: str
+
+    def build(self, m: Module) -> None:
+        raise NotImplementedError
+
+    def elaborate(self, platform: Any) -> Any:
+        if not isinstance(platform, Library):
+            return self.definition()
+        name = f"{platform.prefix}_{self.module_name}"
+        platform.blocks.setdefault(name, self)
+        ports = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())]
+        ports += [(flow, port, value) for port, (value, flow) in port_map(self).items()]
+        return Instance(name, *ports)  # type: ignore[arg-type]
+
+    def definition(self) -> Module:
+        m = Module()
+        self.build(m)
+        return m
+
+
+def port_map(component: wiring.Component, separator: str = "__") -> dict[str, tuple[Value, Any]]:
+    """Each Verilog port's signal and direction, "i" or "o"."""
+    return {
+        separator.join(map(str, path)): (
+            Value.cast(value),
+            "i" if member.flow == wiring.In else "o",
+        )
+        for path, member, value in component.signature.flatten(component)
+    }

@@ -1,0 +1,140 @@
+"""Small pieces that the blocks share: queues, pipeline registers and loop counters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Shape, Signal, Value
+from amaranth.lib import fifo, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+LARGEST_REGISTER_QUEUE = 8
+
+
+class Queue(wiring.Component):
+    """A first-in, first-out queue between two streams. Deep ones map to RAM."""
+
+    i: Any
+    o: Any
+
+    def __init__(self, shape: Any, depth: int) -> None:
+        self.width, self.depth = Shape.cast(shape).width, depth
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        if self.depth <= LARGEST_REGISTER_QUEUE:
+            storage: Any = fifo.SyncFIFO(width=self.width, depth=self.depth)
+        else:
+            # One entry is the output register, so this makes the RAM itself `depth` deep.
+            storage = fifo.SyncFIFOBuffered(width=self.width, depth=self.depth + 1)
+        m.submodules.fifo = storage
+        m.d.comb += [
+            storage.w_data.eq(self.i.payload),
+            storage.w_en.eq(self.i.valid),
+            self.i.ready.eq(storage.w_rdy),
+            Value.cast(self.o.payload).eq(storage.r_data),
+            self.o.valid.eq(storage.r_rdy),
+            storage.r_en.eq(self.o.ready),
+        ]
+        return m
+
+
+def fires(port: Any) -> Value:
+    """Whether a stream transfers in this cycle."""
+    return port.valid & port.ready
+
+
+def has_room(port: Any) -> Value:
+    """Whether the register that drives a stream can be loaded in this cycle."""
+    return ~port.valid | port.ready
+
+
+def forward(m: Module, source: Any, sink: Any) -> None:
+    """Join two streams. Unlike `wiring.connect`, this may stand under a condition."""
+    m.d.comb += [
+        sink.payload.eq(source.payload),
+        sink.valid.eq(source.valid),
+        source.ready.eq(sink.ready),
+    ]
+
+
+def assign(target: Any, **values: Any) -> list[Any]:
+    """Assignments to the named members of a struct or an interface."""
+    return [getattr(target, name).eq(value) for name, value in values.items()]
+
+
+def named(m: Module, name: str, value: Any) -> Signal:
+    """A wire for an intermediate value, which Amaranth would otherwise copy at each use."""
+    value = Value.cast(value)
+    wire = Signal(value.shape(), name=name)
+    m.d.comb += wire.eq(value)
+    return wire
+
+
+def registered(m: Module, name: str, value: Any, enable: Any, cycles: int = 1) -> Any:
+    """`value` as it was `cycles` enabled cycles ago. Data needs no reset, so this has none."""
+    for index in range(cycles):
+        register = Signal(value.shape(), name=f"{name}{index or ''}", reset_less=True)
+        with m.If(enable):
+            m.d.sync += register.eq(value)
+        value = register
+    return value
+
+
+def smaller(a: Any, b: Any) -> Value:
+    return Mux(a < b, a, b)
+
+
+def larger(a: Any, b: Any) -> Value:
+    return Mux(a > b, a, b)
+
+
+def select(m: Module, name: str, index: Any, choices: Sequence[Any]) -> Signal:
+    """A wire carrying `choices[index]`. An index past the end gives some other choice."""
+    level = list(choices)
+    for bit in range((len(level) - 1).bit_length()):
+        pairs = zip(level[::2], level[1::2], strict=False)
+        level = [Mux(index[bit], odd, even) for even, odd in pairs] + level[len(level) & ~1 :]
+    return named(m, name, level[0])
+
+
+def ceil_shift(value: Any, places: Any) -> Value:
+    """`value / 2**places`, rounded up, for a value of at least 1."""
+    return (((value - 1)[: len(value)] >> places) + 1)[: len(value)]
+
+
+def log2(power_of_two: int) -> int:
+    return power_of_two.bit_length() - 1
+
+
+def count_ones(bits: Any) -> Value:
+    if len(bits) <= 1:
+        return Cat(bits, Const(0, 1))[:1]
+    half = len(bits) // 2
+    return (count_ones(bits[:half]) + count_ones(bits[half:]))[: len(bits).bit_length()]
+
+
+def nested_loops(m: Module, step: Any, *loops: tuple[Signal, Any, Any]) -> list[Signal]:
+    """Count through loops given innermost first as (counter, increment, limit).
+
+    Each counter runs from 0 while it is below its limit, and all wrap to 0 at the end. Item i of
+    the result is high during the last step of loops 0 to i together.
+    """
+    ends: list[Signal] = []
+    for counter, increment, limit in loops:
+        following = named(m, f"next_{counter.name}", counter + increment)
+        inner_end = Cat(ends[-1:]).all()
+        ends.append(named(m, f"end_of_{counter.name}", inner_end & (following >= limit)))
+        with m.If(step & inner_end):
+            m.d.sync += counter.eq(Mux(ends[-1], 0, following))
+    return ends
+
+
+def without_reset(*registers: Any) -> Any:
+    """Mark signals, or all the members of interfaces, as data that needs no reset."""
+    for each in registers:
+        is_interface = hasattr(each, "signature")
+        members = [value for *_, value in each.signature.flatten(each)] if is_interface else [each]
+        for member in members:
+            Value.cast(member)._reset_less = True  # type: ignore[attr-defined]
+    return registers[0]

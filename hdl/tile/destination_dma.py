@@ -1,0 +1,85 @@
+"""Writes the result tensor, to memory or to L2."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.bus.write_port import bus_writes
+from openane.hdl.streams import Queue, assign, fires, has_room, named
+from openane.hdl.tile.addresser import Addresser, View
+from openane.hdl.tile.l2 import L2Writes
+from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Span, results
+from openane.hdl.tile.vectors import rotate_down, run_mask, widen
+from openane.isa.config import ROW_VALUES, Config
+
+
+class DestinationDma(wiring.Component):
+    """Store each span's values, one piece a cycle (see `Addresser`). Padding is not written."""
+
+    view: Any
+    results: Any
+    memory: Any
+    l2: Any
+    busy: Any
+    outside_l2: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "view": In(View),
+                "results": In(results(ROW_VALUES)),
+                "memory": Out(bus_writes(config.bus_bits)),
+                "l2": Out(L2Writes),
+                "busy": Out(1),
+                "outside_l2": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        in_l2, beat_values = self.view.in_l2, self.config.bus_bytes // 2
+        m.submodules.addresser = addresser = Addresser(self.config)
+        m.submodules.spans = spans = Queue(Span, 4)
+        m.submodules.vectors = vectors = Queue(ROW_BITS, 4)
+        wiring.connect(m, wiring.flipped(self.view), addresser.view)
+        wiring.connect(m, spans.o, addresser.spans)
+        # A vector leaves after its span, so its queue is the one that fills first.
+        m.d.comb += [
+            self.results.ready.eq(vectors.i.ready),
+            *assign(spans.i, valid=fires(self.results), payload=self.results.p.span),
+            *assign(vectors.i, valid=self.results.valid, payload=self.results.p.values),
+        ]
+
+        pieces, piece = addresser.pieces, addresser.pieces.p
+        position = piece.address & Mux(in_l2, ROW_VALUES - 1, beat_values - 1)
+        position = named(m, "position", position[:SLOT_BITS])
+        address = Signal(31, reset_less=True)
+        placed = Signal(ROW_BITS, reset_less=True)
+        mask = Signal(ROW_VALUES)
+        holding = Signal()
+        m.d.comb += [
+            self.memory.valid.eq(holding & ~in_l2),
+            pieces.ready.eq(has_room(self.memory)),
+            vectors.o.ready.eq(fires(pieces) & piece.last),
+        ]
+        with m.If(pieces.ready):
+            m.d.sync += holding.eq(pieces.valid)
+        with m.If(fires(pieces)):
+            m.d.sync += [
+                address.eq(piece.address),
+                placed.eq(rotate_down(vectors.o.payload, (piece.slot - position)[:SLOT_BITS])),
+                mask.eq(run_mask(position, piece.count, ROW_VALUES)),
+            ]
+
+        l2_mask = Mux(holding & in_l2 & ~addresser.outside_l2, mask, 0)
+        m.d.comb += [
+            *assign(self.l2, address=address, data=placed, mask=l2_mask),
+            self.memory.p.address.eq(address >> (beat_values.bit_length() - 1)),
+            *assign(self.memory.p, data=placed & widen(mask[:beat_values]), mask=mask),
+            self.busy.eq(vectors.o.valid | holding),
+            self.outside_l2.eq(addresser.outside_l2),
+        ]
+        return m

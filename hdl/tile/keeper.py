@@ -1,0 +1,45 @@
+"""Copies a source that is "fetched and kept" into L2, before its task reads it from there."""
+
+from typing import Any
+
+from amaranth import Module, Mux
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.fields import TaskWires
+from openane.hdl.streams import assign, fires
+from openane.hdl.tile.spans import Source, Walker, results
+from openane.hdl.unit import Report
+from openane.isa.config import ROW_VALUES
+
+
+class Keeper(wiring.Component):
+    """After reset, pass every stored element of source 1 on unchanged, a row vector a cycle."""
+
+    task: In(TaskWires)
+    source: Out(Source)
+    results: Out(results(ROW_VALUES))
+    report: Out(Report)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        task, rows = self.task, self.source.rows
+        m.submodules.reading = reading = Walker(ROW_VALUES)
+        m.submodules.writing = writing = Walker(ROW_VALUES)
+        for walker in (reading, writing):
+            m.d.comb += assign(
+                walker.extents,
+                groups=task.groups,
+                channels=Mux(task.source1_broadcast_c, 1, task.cin),
+                rows=Mux(task.source1_broadcast_h, 1, task.hin),
+                columns=Mux(task.source1_broadcast_w, 1, task.win),
+            )
+        wiring.connect(m, reading.spans, wiring.flipped(self.source.spans))
+        m.d.comb += [
+            *assign(self.results.p, span=writing.spans.p, values=rows.payload),
+            self.results.valid.eq(rows.valid),
+            rows.ready.eq(self.results.ready),
+            writing.spans.ready.eq(fires(rows)),
+            *assign(self.report, done=writing.done, lacks_input=~writing.done & ~rows.valid),
+        ]
+        return m

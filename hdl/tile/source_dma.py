@@ -1,0 +1,109 @@
+"""Reads one source tensor, from memory or from L2."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.bus.read_buffer import ReadBuffer
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.streams import Queue, assign, fires, has_room, named
+from openane.hdl.tile.addresser import Addresser, View
+from openane.hdl.tile.l2 import L2Reads
+from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Source
+from openane.hdl.tile.vectors import rotate_down, run_mask, values
+from openane.isa.config import ROW_VALUES, Config
+
+PIECES_IN_FLIGHT = 128
+"""Enough to hide 100 cycles of memory latency at one beat a cycle."""
+
+
+class Placement(data.Struct):
+    """Where the values that are on their way will go in the row."""
+
+    rotation: SLOT_BITS  # type: ignore[valid-type]
+    slot: SLOT_BITS  # type: ignore[valid-type]
+    count: SLOT_BITS + 1  # type: ignore[valid-type]
+    last: 1
+
+
+class SourceDma(wiring.Component):
+    """Answer each span with a row that has its elements in their slots and `fill` elsewhere.
+
+    It takes one piece a cycle (see `Addresser`). An empty span gives a row of `fill`. A source
+    that is broadcast along W gives a row of its one element.
+    """
+
+    view: Any
+    fill: Any
+    source: Any
+    memory: Any
+    l2: Any
+    outside_l2: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "view": In(View),
+                "fill": In(16),
+                "source": In(Source),
+                "memory": Out(bus_reads(config.bus_bits)),
+                "l2": Out(L2Reads),
+                "outside_l2": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        bus_bits, in_l2, rows = self.config.bus_bits, self.view.in_l2, self.source.rows
+        m.submodules.addresser = addresser = Addresser(self.config)
+        m.submodules.placements = placements = Queue(Placement, PIECES_IN_FLIGHT)
+        m.submodules.from_memory = from_memory = ReadBuffer(bus_reads(bus_bits), PIECES_IN_FLIGHT)
+        m.submodules.from_l2 = from_l2 = ReadBuffer(L2Reads, 4)
+        wiring.connect(m, wiring.flipped(self.view), addresser.view)
+        wiring.connect(m, wiring.flipped(self.source.spans), addresser.spans)
+        wiring.connect(m, from_memory.memory, wiring.flipped(self.memory))
+        wiring.connect(m, from_l2.memory, wiring.flipped(self.l2))
+        m.d.comb += self.outside_l2.eq(addresser.outside_l2)
+
+        pieces, piece = addresser.pieces, addresser.pieces.p
+        asks = named(m, "asks", pieces.valid & placements.i.ready & (piece.count != 0))
+        granted = Mux(in_l2, from_l2.requests.ready, from_memory.requests.ready)
+        beat = piece.address >> ((bus_bits // 16).bit_length() - 1)
+        m.d.comb += [
+            *assign(from_l2.requests, valid=asks & in_l2, payload=piece.address),
+            *assign(from_memory.requests, valid=asks & ~in_l2, payload=beat),
+            pieces.ready.eq(placements.i.ready & (granted | (piece.count == 0))),
+            placements.i.valid.eq(fires(pieces)),
+            *assign(placements.i.p, slot=piece.slot, count=piece.count, last=piece.last),
+            placements.i.p.rotation.eq(piece.address - piece.slot),
+        ]
+
+        place, is_empty = placements.o.p, placements.o.p.count == 0
+        arrived = Mux(in_l2, from_l2.answers.valid, from_memory.answers.valid)
+        step = named(m, "step", fires(placements.o))
+        m.d.comb += [
+            placements.o.ready.eq(has_room(rows) & (arrived | is_empty)),
+            from_l2.answers.ready.eq(step & ~is_empty),
+            from_memory.answers.ready.eq(step & ~is_empty),
+        ]
+
+        # Repeating a beat puts each value at its address mod 32, which is how L2 delivers it.
+        repeated = from_memory.answers.p.data.replicate(ROW_BITS // bus_bits)
+        incoming = named(m, "incoming", Mux(in_l2, from_l2.answers.p.data, repeated))
+        placed = named(m, "placed", rotate_down(incoming, place.rotation))
+        covered = named(m, "covered", run_mask(place.slot, place.count, ROW_VALUES))
+        filler = named(m, "filler", Mux(self.view.broadcast_w, placed[:16], self.fill))
+        starts_row = Signal(init=1)
+        row = [Signal(16, name=f"slot{slot}", reset_less=True) for slot in range(ROW_VALUES)]
+        with m.If(rows.ready):
+            m.d.sync += rows.valid.eq(0)
+        with m.If(step):
+            m.d.sync += [rows.valid.eq(place.last), starts_row.eq(place.last)]
+            for slot, value in enumerate(values(placed)):
+                with m.If(covered[slot] | starts_row):
+                    m.d.sync += row[slot].eq(Mux(covered[slot], value, filler))
+        m.d.comb += [rows.payload.word_select(slot, 16).eq(value) for slot, value in enumerate(row)]
+        return m
