@@ -32,9 +32,9 @@ class Workers:
         calls: Sequence[tuple[Any, ...]],
         progress: Callable[[int], None],
     ) -> list[T]:
-        """The result for each tuple of arguments, in order. `progress` is told how many are done."""
+        """A result for each tuple of arguments, in order. `progress` gets the number done."""
         if not self.is_cluster and min(self.count, len(calls)) == 1:
-            results = []
+            results: list[T] = []
             for arguments in calls:
                 progress(len(results))
                 results.append(function(*arguments))

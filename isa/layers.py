@@ -16,10 +16,10 @@ _TENSOR_NAMES: dict[Operand, str] = {"source1": "x", "source2": "b", "result": "
 def elementwise_task(shape: Shape, **fields: Any) -> Task:
     """A task whose input and output have the same shape. Unless told otherwise, a bypass."""
     groups, channels, rows, columns = shape
-    sizes = {"cin": channels, "cout": channels, "hin": rows, "hout": rows, "groups": groups}
+    sizes: dict[str, Any] = {"cin": channels, "cout": channels, "hin": rows, "hout": rows}
     if fields.get("task_type", TaskType.NEURAL) == TaskType.NEURAL:
         sizes |= {"op_mode": int(OpMode.BYPASS), "unicast": 1}
-    return Task(**(sizes | {"win": columns, "wout": columns} | fields))
+    return Task(**(sizes | {"groups": groups, "win": columns, "wout": columns} | fields))
 
 
 def convolution_task(shape: Shape, cout: int, kernel: int = 1, pad: int = 0, **fields: Any) -> Task:
@@ -27,8 +27,8 @@ def convolution_task(shape: Shape, cout: int, kernel: int = 1, pad: int = 0, **f
     groups, cin, hin, win = shape
     hout, wout = (size + 2 * pad - kernel + 1 for size in (hin, win))
     task = Task(groups=groups, cin=cin, hin=hin, win=win, cout=cout, hout=hout, wout=wout)
-    window = {"kw": kernel, "kh": kernel, "px": pad, "py": pad, "active_ne": 4, "ocg": 3}
-    return replace(task, **(window | fields))
+    task = replace(task, kw=kernel, kh=kernel, px=pad, py=pad, active_ne=4, ocg=3)
+    return replace(task, **fields)
 
 
 def copy_task(source: View, result: View, shape: Shape) -> Task:

@@ -36,7 +36,7 @@ def make_report(
     batch: int | None = None,
 ) -> Report:
     """Figures are totals over a batch. Those that need a clock are None if `cycles` is."""
-    tasks = []
+    tasks: list[dict[str, Any]] = []
     for number, (task, counted) in enumerate(zip(program.tasks, counters, strict=True)):
         row: dict[str, Any] = {"task": number, "layer": program.layers[number]}
         row |= {"operation": describe(task), "macs": task.macs * (batch or 1)}

@@ -1,0 +1,160 @@
+"""A malformed descriptor stops the RTL and the golden model alike, and the next run works."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from openane import Engine, EngineFault
+from openane.isa.coefficients import pack_streams, place_streams
+from openane.isa.descriptor import encode
+from openane.isa.layers import convolution_task, copy_task, elementwise_task
+from openane.isa.program import CONSTANTS_BAR, Tensor, assemble
+from openane.isa.registers import Cause
+from openane.isa.rules import RULES, broken_rule
+from openane.isa.task import FIELDS, OpMode, Place, TaskType
+from openane.isa.views import padded_view, view_fields
+
+SHAPE = (1, 4, 3, 5)
+X, MIDDLE, Y = (padded_view(bar, SHAPE) for bar in (4, 3, 5))
+FAR = 0x7000_0000
+VALUES = np.arange(60).reshape(SHAPE)
+
+
+def two_tasks(**fields):
+    """A copy, then a convolution that doubles. The tests spoil the second."""
+    places = view_fields("source1", MIDDLE) | view_fields("result", Y)
+    task, constants = convolution_task(SHAPE, 4, **places, **fields), bytearray()
+    task = place_streams(task, pack_streams(task, weights=2 * np.eye(4, dtype="f2")), constants)
+    x, y = Tensor.padded("x", 4, SHAPE), Tensor.padded("y", 5, SHAPE)
+    tasks = [copy_task(X, MIDDLE, SHAPE), task]
+    return assemble(tasks, inputs=[x], outputs=[y], constants=constants, scratch_bytes=x.extent)
+
+
+PROGRAM = two_tasks()
+GOOD = PROGRAM.tasks[1]
+
+
+@pytest.fixture(scope="module", params=["golden", "small", "m1"])
+def engine(request):
+    with Engine("golden") if request.param == "golden" else Engine("rtl", request.param) as engine:
+        yield engine
+
+
+def fault(engine, *, second=None, first=None, program=PROGRAM, spoil=None, **request):
+    """Run with memory and registers changed after the host's own checks; then run properly."""
+    loaded = engine.load(program)
+    if second is not None:
+        descriptor = second if isinstance(second, bytes) else encode(second)
+        loaded.device.write_memory(loaded.address(program.descriptors[1][0]), descriptor)
+    if first is not None:
+        descriptor = encode(replace(program.tasks[0], **first), short=True)
+        loaded.device.write_memory(loaded.request.address, descriptor)
+    loaded.request = replace(loaded.request, **request)
+    if spoil:
+        spoil(loaded)
+    with pytest.raises(EngineFault) as caught:
+        engine.execute(loaded)
+    error = caught.value
+    assert f"task {error.task} ({Cause(error.cause).name})" in str(error)
+    np.testing.assert_array_equal(engine.run(PROGRAM, VALUES).outputs["y"], 2 * VALUES)
+    return error.cause, error.task, error.detail
+
+
+def with_word(index, change):
+    words = list(struct.unpack("<157I", encode(GOOD)))
+    words[index] = change(words[index])
+    return struct.pack("<157I", *words)
+
+
+def breaking(index):
+    """A task whose first broken rule is this one."""
+    in_l2 = {"source1_place": Place.L2, "source1_dma": 0, "result_place": Place.L2, "result_dma": 0}
+    binary = elementwise_task(SHAPE, task_type=TaskType.BINARY_REDUCE, eon=1)
+    bases = [GOOD, replace(GOOD, op_mode=OpMode.BYPASS, unicast=1), replace(GOOD, unicast=1)]
+    bases += [binary, replace(binary, **in_l2), replace(binary, source2_place=Place.MEMORY)]
+    name = RULES[index].field
+    values = [value for value in (0, 1, 2, 3, 5, 7, 17) if value < 1 << FIELDS[name].width]
+    tasks = (replace(base, **{name: value}) for base in bases for value in values)
+    return next(task for task in tasks if broken_rule(task) == index)
+
+
+def test_every_rule_is_enforced(engine):
+    for index, rule in enumerate(RULES):
+        assert fault(engine, second=breaking(index)) == (Cause.BAD_FIELD, 1, index), rule.explain()
+
+
+@pytest.mark.parametrize("words", [1, 9, 11, 100, 156])
+def test_a_short_descriptor(engine, words):
+    assert fault(engine, first={"next_size": words - 1})[:2] == (Cause.SHORT_DESCRIPTOR, 1)
+
+
+def test_a_short_first_descriptor(engine):
+    assert fault(engine, first_words=5)[:2] == (Cause.SHORT_DESCRIPTOR, 0)
+
+
+def test_a_packet_for_an_unknown_register(engine):
+    spoiled = with_word(10, lambda word: word & ~0x3FFFFFF | 0x30000)
+    assert fault(engine, second=spoiled) == (Cause.UNKNOWN_REGISTER, 1, 0x30000)
+
+
+def test_bits_of_unknown_meaning(engine):
+    spoiled = with_word(74, lambda word: word | 1 << 15)  # between Win and Hin
+    assert fault(engine, second=spoiled) == (Cause.RESERVED_BITS, 1, 0)
+
+
+def test_more_tasks_than_the_chain_has(engine):
+    assert fault(engine, task_count=3)[:2] == (Cause.CHAIN_ENDED, 2)
+
+
+def test_a_misaligned_descriptor(engine):
+    assert fault(engine, first={"next_pointer": 0x202})[:2] == (Cause.MISALIGNED, 1)
+
+
+@pytest.mark.parametrize(("bar", "task"), [(4, 0), (5, 1), (CONSTANTS_BAR, 1)])
+def test_an_odd_base_address(engine, bar, task):
+    bars = list(engine.load(PROGRAM).request.bars)
+    bars[bar] += 1
+    assert fault(engine, bars=tuple(bars))[:2] == (Cause.MISALIGNED, task)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"source1_offset": FAR}, Cause.BUS_READ),
+        ({"source1_channel": FAR // 4}, Cause.BUS_READ),
+        ({"kernel_offset": (FAR,) * 16}, Cause.BUS_READ),
+        ({"result_offset": FAR}, Cause.BUS_WRITE),
+        ({"result_place": Place.L2, "result_dma": 0, "result_l2_base": 0x1FFFFC}, Cause.L2_RANGE),
+        ({"source1_place": Place.L2, "source1_dma": 0, "source1_l2_row": 1 << 20}, Cause.L2_RANGE),
+        ({"source1_place": Place.KEEP, "source1_l2_channel": 1 << 20}, Cause.L2_RANGE),
+        ({"kernel_size": (6,) * 16}, Cause.STREAM_OVERRUN),
+        ({"kernel_size": (64, 64, 0) + (64,) * 13}, Cause.STREAM_OVERRUN),
+        ({"kernel_enable": (1, 0) + (1,) * 14}, Cause.STREAM_OVERRUN),
+        ({"nonlinear": 2}, Cause.STREAM_OVERRUN),
+    ],
+)
+def test_an_operand_out_of_reach(engine, fields, cause):
+    assert fault(engine, second=replace(GOOD, **fields))[:2] == (cause, 1)
+
+
+def test_a_descriptor_outside_memory(engine):
+    assert fault(engine, address=FAR)[:2] == (Cause.BUS_READ, 0)
+    assert fault(engine, first={"next_pointer": FAR})[:2] == (Cause.BUS_READ, 1)
+
+
+@pytest.mark.parametrize("claimed", [2, 4])
+def test_a_sparse_stream_with_a_wrong_count(engine, claimed):
+    def spoil(loaded):
+        assert loaded.device.read_memory(loaded.request.bars[CONSTANTS_BAR], 1) == b"\3"
+        loaded.device.write_memory(loaded.request.bars[CONSTANTS_BAR], bytes([claimed]))
+
+    assert fault(engine, program=two_tasks(sparse=1), spoil=spoil)[:2] == (Cause.STREAM_CORRUPT, 1)
+
+
+def test_noise_for_a_descriptor_is_refused_alike(engine):
+    with Engine("golden") as golden:
+        for seed in range(10):
+            noise = np.random.default_rng(seed).bytes(4 * 157)
+            assert fault(engine, second=noise) == fault(golden, second=noise)
