@@ -1,1 +1,30 @@
-"""The compiler from ONNX and Core ML to task descriptors."""
+"""The compiler from ONNX and Core ML networks to programs."""
+
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from openane.isa.config import Config, load_config
+from openane.isa.files import PathLike
+from openane.isa.program import Program
+
+
+def compile_model(
+    path: PathLike,
+    *,
+    config: Config | PathLike = "m1",
+    shapes: Mapping[str, int | Sequence[int]] | None = None,
+    samples: Mapping[str, ArrayLike] | ArrayLike | None = None,
+) -> Program:
+    """Compile an .onnx, .mlmodel or .mlpackage model for one size of the engine.
+
+    `shapes` gives an input's whole shape by its name, or a symbolic size by its own; a free first
+    axis is 1 unless it says otherwise. `samples` are typical inputs, one or a batch, with which
+    layers that would saturate or lose precision are rescaled by powers of two.
+    """
+    from openane.compiler import pipeline  # only those who compile should wait for its import
+
+    size = load_config(config)
+    model, runs = pipeline.read_with_samples(path, shapes, samples)
+    with pipeline.about_file(path):
+        return pipeline.build(model, size, runs)[0]

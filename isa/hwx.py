@@ -1,8 +1,10 @@
 """Reading .hwx files: Mach-O containers that Apple's compiler writes for the H13 (M1)."""
 
+import json
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 from openane.isa.errors import InputError
@@ -12,10 +14,12 @@ from openane.isa.registers import BARS
 MAGIC = 0xBEEFFACE
 CPU_TYPE, H13_SUBTYPE = 0x80, 4
 HEADER_BYTES = 32
-SEGMENT, RECORD, BINDING, NEW_BINDING = 0x19, 0x04, 0x06, 0x40
+SEGMENT, RECORD, BINDING, NEW_BINDING, NOTE = 0x19, 0x04, 0x06, 0x40, 0x31
 PROGRAM_RECORD, TENSOR_RECORD = 1, 3
 INPUT, OUTPUT = 1, 2
 FP16_ELEMENTS = 5
+NOTE_OWNER, NOTE_FORMAT = b"openane", 1
+"""Our compiler adds a Mach-O note: JSON with the model's names and shapes, and `Program.notes`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ def read_hwx(contents: bytes) -> Program:
     segments: list[_Segment] = []
     bindings: dict[str, int] = {}
     records: dict[int, list[bytes]] = {PROGRAM_RECORD: [], TENSOR_RECORD: []}
+    note = None
     for kind, command in _commands(contents):
         if kind == SEGMENT:
             segments.append(_segment(command, contents))
@@ -41,6 +46,9 @@ def read_hwx(contents: bytes) -> Program:
             bindings[_name(command, 8)] = _unpack("I", command, 0x10)[0]
         elif kind == RECORD:
             records.get(_unpack("I", command, 8)[0], []).append(command)
+        elif kind == NOTE and command[8:24].rstrip(b"\0") == NOTE_OWNER:
+            offset, size = _unpack("QQ", command, 24)
+            note = contents[offset : offset + size]
     if len(records[PROGRAM_RECORD]) != 1:
         raise InputError(f"it has {len(records[PROGRAM_RECORD])} program records instead of one")
 
@@ -57,7 +65,7 @@ def read_hwx(contents: bytes) -> Program:
     start = locate(entry, "the program record")
     bars = {bar: locate(address, f"BAR {bar}") for bar, address in enumerate(table) if address}
     tensors = [_tensor(record, bindings, table) for record in records[TENSOR_RECORD]]
-    return Program(
+    program = Program(
         buffers=tuple(Buffer(segments[i].size, bytes(segments[i].data)) for i in buffers),
         bars=bars,
         entry=start,
@@ -66,6 +74,33 @@ def read_hwx(contents: bytes) -> Program:
         inputs=tuple(tensor for direction, tensor in tensors if direction == INPUT),
         outputs=tuple(tensor for direction, tensor in tensors if direction == OUTPUT),
     )
+    return program if note is None else _with_note(program, note)
+
+
+def _with_note(program: Program, text: bytes) -> Program:
+    def renamed(tensors: tuple[Tensor, ...], entries: list[Any]) -> tuple[Tensor, ...]:
+        pairs = zip(tensors, entries, strict=True)
+        result = tuple(replace(x, name=new["name"], shape=tuple(new["shape"])) for x, new in pairs)
+        for x in result:
+            is_shape = all(type(size) is int and size > 0 for size in x.shape) and len(x.shape) < 64
+            if not isinstance(x.name, str) or not is_shape or prod(x.shape) != prod(x.layout):
+                raise ValueError
+        return result
+
+    try:
+        note = json.loads(text)
+        if note["format"] != NOTE_FORMAT:
+            raise InputError(
+                f"its notes have format {note['format']!r}; this release reads {NOTE_FORMAT}"
+            )
+        notes = dict(note["notes"])
+        layers = notes.get("layers", [])
+        if len(layers) not in (0, program.task_count) or list(map(str, layers)) != layers:
+            raise ValueError
+        inputs, outputs = (renamed(getattr(program, x), note[x]) for x in ("inputs", "outputs"))
+    except (LookupError, RecursionError, TypeError, ValueError):
+        raise InputError("its notes of names and shapes are damaged or truncated") from None
+    return replace(program, inputs=inputs, outputs=outputs, notes=notes)
 
 
 def _commands(contents: bytes) -> Iterator[tuple[int, bytes]]:

@@ -1,0 +1,51 @@
+"""The loops that walk several tensors of one shape in step."""
+
+import math
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from openane.compiler.backend.layout import Layout
+from openane.compiler.limits import LONGEST_AXIS, divisor
+
+
+class Loop(NamedTuple):
+    """`size` steps, with a stride for each tensor."""
+
+    size: int
+    strides: tuple[int, ...]
+
+
+def nest(layouts: Sequence[Layout]) -> list[Loop] | None:
+    """The fewest loops, or None if the tensors cut an axis in ways that do not go together."""
+    loops = []
+    for axis in zip(*(layout.axes for layout in layouts), strict=True):
+        pending = [list(digits) for digits in axis]
+        while pending[0]:
+            if (size := math.gcd(*(digits[-1][0] for digits in pending))) == 1:
+                return None
+            loops.append(Loop(size, tuple(digits[-1][1] for digits in pending)))
+            for digits in pending:
+                whole, stride = digits.pop()
+                if whole > size:
+                    digits.append((whole // size, stride * size))
+    return [part for loop in _merged(loops) for part in _split(loop)]
+
+
+def _merged(loops: list[Loop]) -> list[Loop]:
+    for (i, inner), (j, outer) in permutations(enumerate(loops), 2):
+        if outer.strides == tuple(inner.size * stride for stride in inner.strides):
+            others = [loop for k, loop in enumerate(loops) if k not in (i, j)]
+            return _merged([Loop(inner.size * outer.size, inner.strides), *others])
+    return loops
+
+
+def _split(loop: Loop) -> list[Loop]:
+    """Two loops in place of one that is too long for a descriptor, if its size allows."""
+    if (
+        loop.size <= LONGEST_AXIS
+        or not 1 < loop.size // (row := divisor(loop.size)) <= LONGEST_AXIS
+    ):
+        return [loop]
+    outer = Loop(loop.size // row, tuple(row * stride for stride in loop.strides))
+    return [Loop(row, loop.strides), outer]

@@ -1,0 +1,158 @@
+"""Steps for convolutions, pooling and products of two run-time matrices."""
+
+from dataclasses import replace
+from typing import Any
+
+from openane.compiler.backend.layout import Layout, Storage, joined
+from openane.compiler.backend.loops import Loop, nest
+from openane.compiler.backend.schedule import Schedule
+from openane.compiler.backend.steps import Windowed, neural_task
+from openane.compiler.backend.tiling import best_split
+from openane.compiler.graph import Conv, MatMul, MaxPool, Shape
+from openane.compiler.limits import MAX_GROUPS
+from openane.isa.coefficients import GROUP_ALIGNMENT, passes
+from openane.isa.config import Config
+from openane.isa.task import OpMode, Task
+from openane.isa.views import round_up
+
+_POSITION_AXES = (0, 2, 3)
+
+
+def is_pointwise(op: Conv | MaxPool) -> bool:
+    """Whether each position stands alone, so that positions may be walked in any arrangement."""
+    kernel = op.weights.shape[2:] if isinstance(op, Conv) else op.kernel
+    return kernel == op.strides == (1, 1) and op.pads == ((0, 0), (0, 0))
+
+
+def core_order(op: Conv | MaxPool) -> tuple[int, ...]:
+    """The order of axes in which the cores read and write fastest."""
+    return (1, 0, 2, 3) if is_pointwise(op) else (0, 1, 2, 3)
+
+
+def feeds_cores(op: Conv | MaxPool, x: Layout) -> bool:
+    """The cores read only plain rows."""
+    if not is_pointwise(op):
+        return all(len(digits) <= 1 for digits in x.axes[1:]) and (
+            not x.axes[3] or x.stride(3) == 1
+        )
+    moving = [axis for axis in _POSITION_AXES if x.axes[axis]]
+    return len(x.axes[1]) <= 1 and (not moving or x.stride(moving[-1]) == 1)
+
+
+def add_windowed(
+    schedule: Schedule, op: Conv | MaxPool, x: Layout, shape: Shape, home: Layout | None
+) -> Layout:
+    """Returns the result, which is in `home` if the cores can write there."""
+    if not feeds_cores(op, x):
+        x = schedule.plain(x, core_order(op))
+    result = home if home and _planes(op, x, home) else Layout.dense(shape, core_order(op))
+    planes = _planes(op, x, result)
+    assert planes is not None
+    fields: dict[str, Any] = {"sy": op.strides[0], "sx": op.strides[1]}
+    fields |= {"py": op.pads[0][0], "px": op.pads[1][0]}
+    if isinstance(op, MaxPool):
+        task = neural_task(OpMode.MAX_POOL, op.curve, kh=op.kernel[0], kw=op.kernel[1], **fields)
+        conv, groups = None, 1
+    else:
+        outputs, summed, fields["kh"], fields["kw"] = op.weights.shape
+        conv, groups = op, op.groups
+        if groups == outputs > 1:
+            fields |= {"unicast": 1, "unicast_cin": summed}
+            groups = 1
+        task = neural_task(OpMode.CONVOLVE, op.curve, **fields)
+    source, target = (_grouped(each, groups) for each in planes)
+    schedule.steps.append(Windowed(schedule.layer, task, (source,), target, op.curve, conv))
+    return result
+
+
+def _planes(op: Conv | MaxPool, x: Layout, y: Layout) -> tuple[Layout, Layout] | None:
+    """Source and result as a task walks them, or None if the cores cannot write that result."""
+    if is_pointwise(op):
+        if (loops := nest([x.pick(_POSITION_AXES), y.pick(_POSITION_AXES)])) is None:
+            return None
+        loops.sort(key=lambda loop: (loop.strides[0] != 1, -loop.size))
+        columns, rows, *items = *loops, *[Loop(1, (0, 0))] * (2 - len(loops))
+
+        def walked(layout: Layout, index: int) -> Layout:
+            n, h, w = (
+                joined((loop.size, loop.strides[index]) for loop in group)
+                for group in (items, [rows], [columns])
+            )
+            return replace(layout, axes=(n, layout.axes[1], h, w))
+
+        x, y = walked(x, 0), walked(y, 1)
+    is_writable = y.stride(3) <= 1 or y.stride(1) <= 1
+    return (x, y) if is_writable and all(len(digits) <= 1 for digits in y.axes[1:]) else None
+
+
+def _grouped(planes: Layout, groups: int) -> Layout:
+    n, _, h, w = planes.axes
+    channels, stride = planes.shape[1] // groups, planes.stride(1)
+    split = joined([(groups, channels * stride)]), joined([(channels, stride)])
+    return replace(planes, axes=(n, *split, h, w))
+
+
+def add_matmul(
+    schedule: Schedule, op: MatMul, a: Layout, b: Layout, home: Layout | None, config: Config
+) -> Layout:
+    """The rows of `a` become the coefficients of a 1x1 convolution over `b`."""
+    (groups, rows, _), columns = a.shape, b.shape[2]
+    if not _is_simple(a):
+        a = schedule.plain(a, a.order())
+    if not _is_simple(b) or (columns > 1 and b.stride(2) != 1):
+        b = schedule.plain(b)
+    fits = home is not None and _is_simple(home) and min(home.stride(1), home.stride(2)) <= 1
+    result = home if home and fits else Layout.dense((groups, rows, columns))
+    for first in range(0, groups, MAX_GROUPS):
+        count = min(MAX_GROUPS, groups - first)
+        _add_products(schedule, op, *(_cut(x, 0, first, count) for x in (a, b, result)), config)
+    return result
+
+
+def _add_products(
+    schedule: Schedule, op: MatMul, a: Layout, b: Layout, result: Layout, config: Config
+) -> None:
+    (groups, rows, depth), columns = a.shape, b.shape[2]
+    task = neural_task(OpMode.CONVOLVE, None, op.scale * 2.0**-op.gain)
+    task = replace(task, groups=groups, cin=depth, cout=rows, win=columns, wout=columns)
+    task = best_split(task, config)
+    # Equal passes make equally long streams, which strides can describe. The rest goes apart.
+    width = next(passes(task)).channels
+    for first, count in ((0, rows - rows % width), (rows - rows % width, rows % width)):
+        if count:
+            part = replace(task, cout=count)
+            streams = _streams(schedule, part, _cut(a, 1, first, count), op.gain)
+            source, target = (
+                replace(x, axes=((), *x.axes[:2], (), x.axes[2]))
+                for x in (b, _cut(result, 1, first, count))
+            )
+            schedule.steps.append(Windowed(schedule.layer, part, (source, streams), target))
+
+
+def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
+    """The matrix as [core][stream]: in place if each core takes one row, or else as a copy."""
+    dealt, (groups, rows, depth) = list(passes(task)), a.shape
+    cores, lanes = dealt[0].cores, dealt[0].lanes
+    if rows == cores and groups == 1 and not gain and (depth == 1 or a.stride(2) == 1):
+        a.storage.needs_memory = True
+        return a.pick([1, 2])
+    group = round_up(len(dealt) * depth * lanes, GROUP_ALIGNMENT // 2)
+    storage = Storage(cores * groups * group, needs_memory=True)
+    full = dealt[0].channels // lanes
+    for core, count, used in ((0, full, lanes), (full, 1, dealt[0].channels % lanes)):
+        if used:
+            digits = [(len(dealt), depth * lanes), (count, groups * group), (used, 1)]
+            axes = joined([(groups, group)]), joined(digits), joined([(depth, lanes)])
+            target = Layout(storage, core * groups * group, axes)
+            schedule.copy(_cut(a, 1, core * lanes, target.shape[1]), target, 2.0**gain)
+    return Layout.dense((cores, groups * group), storage=storage)
+
+
+def _is_simple(layout: Layout) -> bool:
+    return all(len(digits) <= 1 for digits in layout.axes)
+
+
+def _cut(layout: Layout, axis: int, first: int, count: int) -> Layout:
+    part = layout.window(axis, first, [(count, 1)])
+    assert part is not None
+    return part

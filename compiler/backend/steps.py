@@ -1,0 +1,81 @@
+"""Steps: work for one unit of the engine, on tensors that have strides but no address yet."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from openane.compiler.backend.layout import Layout
+from openane.compiler.curves import RELU, Curve
+from openane.compiler.graph import Conv
+from openane.isa.errors import InputError
+from openane.isa.tables import FP16_MAX
+from openane.isa.task import Nonlinear, OpMode, Task
+
+
+@dataclass(frozen=True)
+class Step:
+    """`task` has every field but the sizes, the addresses and the streams."""
+
+    layer: str
+    task: Task
+    sources: tuple[Layout, ...]
+    result: Layout
+    curve: Curve | None = None
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return (*self.sources, self.result)
+
+    @property
+    def table(self) -> np.ndarray | None:
+        return None if self.curve is None or self.curve is RELU else self.curve.record
+
+
+@dataclass(frozen=True)
+class Elementwise(Step):
+    """A planar operation or a bypass. All layouts have one shape.
+
+    A reduction's result has stride 0 along the reduced axes. Offset and gain takes those two as
+    its second and third sources, with equal strides.
+    """
+
+
+@dataclass(frozen=True)
+class Windowed(Step):
+    """A convolution or a pooling, on layouts of [item][group][channel][row][column].
+
+    Without `conv`, a second source holds coefficients made at run time, as [core][stream].
+    """
+
+    conv: Conv | None = None
+
+
+def fp16_values(values: Any, what: str) -> np.ndarray:
+    """Infinities pass, because the engine has them; finite values must fit."""
+    array = np.asarray(values)
+    if np.isnan(array).any():
+        raise InputError(f"{what} is not a number")
+    if (peak := np.abs(array).max(initial=0, where=np.isfinite(array))) > FP16_MAX:
+        raise InputError(f"{what} of {peak:g} is beyond fp16's range of {FP16_MAX:,.0f}")
+    return array.astype(np.float16)
+
+
+def fp16_bits(value: float, what: str) -> int:
+    return int(fp16_values(value, what).view(np.uint16))
+
+
+def fp32_bits(value: float) -> int:
+    if not abs(value) <= float(np.finfo(np.float32).max):
+        raise InputError(f"a scale of {value:g} is not a finite float32")
+    return int(np.float32(value).view(np.uint32))
+
+
+def neural_task(mode: OpMode, curve: Curve | None, scale: float = 1.0, **fields: Any) -> Task:
+    """A task for the cores whose result is `curve(scale * value)`."""
+    nonlinear = (
+        Nonlinear.NONE if not curve else Nonlinear.RELU if curve is RELU else Nonlinear.TABLE
+    )
+    post_scale = fp16_bits(scale * (curve.stretch if curve else 1), "a scale")
+    fields.setdefault("unicast", int(mode != OpMode.CONVOLVE))
+    return Task(op_mode=int(mode), nonlinear=int(nonlinear), post_scale=post_scale, **fields)

@@ -1,0 +1,102 @@
+"""How a task for the cores is dealt to them, and cut into bands whose inputs fit in L2."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+from openane.compiler.limits import LONGEST_AXIS
+from openane.isa.coefficients import stored_steps
+from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, Config
+from openane.isa.task import Place, Task
+from openane.isa.views import View, view_fields, view_of
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """`task`, of any size, in bands of `rows` by `columns` outputs.
+
+    Each band first copies its input to L2 address `keep`, unless that is None.
+    """
+
+    task: Task
+    rows: int
+    columns: int
+    keep: int | None = None
+
+    def tasks(self, source_shift: int = 0, result_shift: int = 0) -> Iterator[Task]:
+        task = self.task
+        source, result = view_of(task, "source1"), view_of(task, "result")
+        column = result.channel if task.neural_transpose else 2
+        for y, x in product(range(0, task.hout, self.rows), range(0, task.wout, self.columns)):
+            hout, wout = min(self.rows, task.hout - y), min(self.columns, task.wout - x)
+            top, hin, py = _inputs(y, hout, task.sy, task.kh, task.py, task.hin)
+            left, win, px = _inputs(x, wout, task.sx, task.kw, task.px, task.win)
+            source_at = source.offset + source_shift + top * source.row + 2 * left
+            result_at = result.offset + result_shift + y * result.row + x * column
+            plane, kept = 2 * hin * win, None
+            if self.keep is not None:
+                group, channel = task.cin * plane * (task.groups > 1), plane * (task.cin > 1)
+                kept = View(None, self.keep, group, channel, 2 * win)
+            fields = view_fields("source1", replace(source, offset=source_at), keep=kept)
+            fields |= view_fields("result", replace(result, offset=result_at))
+            fields |= {"hin": hin, "win": win, "hout": hout, "wout": wout, "py": py, "px": px}
+            yield replace(task, **fields)  # type: ignore[arg-type]
+
+
+def _inputs(
+    first: int, count: int, stride: int, taps: int, padding: int, size: int
+) -> tuple[int, int, int]:
+    """The first input that some outputs read, how many they read, and the padding before those."""
+    start = first * stride - padding
+    end = min(size, start + (count - 1) * stride + taps)
+    return max(start, 0), end - max(start, 0), max(-start, 0)
+
+
+def best_tiling(task: Task, spare_l2: range, config: Config, *, keep_split: bool = False) -> Tiling:
+    """The fastest of the candidates. `keep_split` leaves the dealing of channels as it is."""
+    splits = [task] if keep_split else _splits(task, config)
+    candidates = [tiling for split in splits for tiling in _tilings(split, spare_l2)]
+    return min(candidates, key=lambda tiling: _cycles(tiling, config))
+
+
+def best_split(task: Task, config: Config) -> Task:
+    """The task with its fastest `active_ne` and `ocg`, supposing that its tensors are in L2."""
+    near = replace(task, source1_place=Place.L2, result_place=Place.L2)
+    chosen = best_tiling(near, range(0), config).task
+    return replace(task, active_ne=chosen.active_ne, ocg=chosen.ocg)
+
+
+def _cycles(tiling: Tiling, config: Config) -> float:
+    task = tiling.task
+    fits = 2 * stored_steps(task) << task.ocg <= config.kmem_bytes
+    return (not fits) * 100 - task.ocg - (tiling.keep is not None) * task.convolves
+
+
+def _splits(task: Task, config: Config) -> list[Task]:
+    active_ne = (min(config.cores, task.cout) - 1).bit_length()
+    per_core = min(LANE_ROWS, -(-task.cout >> active_ne)) if not task.unicast else 1
+    sizes = range((per_core - 1).bit_length() + 1)
+    return [replace(task, active_ne=active_ne, ocg=ocg) for ocg in reversed(sizes)]
+
+
+def _tilings(task: Task, spare_l2: range) -> Iterator[Tiling]:
+    def outputs(inputs: int, size: int, whole: int, stride: int, taps: int, tile: int) -> int:
+        """How many outputs so many inputs serve, in whole tiles where there are several."""
+        if size <= inputs and whole <= LONGEST_AXIS:
+            return whole
+        count = min((inputs - taps) // stride + 1, whole, LONGEST_AXIS)
+        return count - count % tile if count > tile else count
+
+    def rows(inputs: int) -> int:
+        return outputs(min(inputs, LONGEST_AXIS), task.hin, task.hout, task.sy, task.kh, TILE_ROWS)
+
+    def columns(inputs: int) -> int:
+        return outputs(min(inputs, LONGEST_AXIS), task.win, task.wout, task.sx, task.kw, ROW_VALUES)
+
+    yield Tiling(task, rows(task.hin), columns(task.win))
+    if task.source1_place == Place.MEMORY:
+        positions = len(spare_l2) // (2 * task.groups * task.cin)
+        fewest_rows = min(task.hin, (TILE_ROWS - 1) * task.sy + task.kh)
+        width = min(task.win, positions // fewest_rows)
+        if width and columns(width) >= min(task.wout, ROW_VALUES):
+            yield Tiling(task, rows(positions // width), columns(width), spare_l2.start)

@@ -1,0 +1,104 @@
+"""Functions of one value that the activation unit computes, each with its table."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import numpy as np
+
+from openane.isa.tables import CENTRED, SEGMENTS, fit_table, make_record
+
+Function = Callable[[np.ndarray], np.ndarray]
+_SMALLEST = 2.0**-24
+_INDEX = np.arange(SEGMENTS + 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The table takes `stretch * x`, which lets its samples span any range, not only powers of 2.
+
+    Without `given`, the table is fitted when it is first needed.
+    """
+
+    name: str
+    function: Function = field(repr=False)
+    given: np.ndarray | None = field(default=None, repr=False)
+    stretch: float = 1.0
+
+    @cached_property
+    def record(self) -> np.ndarray:
+        if self.given is not None:
+            return self.given
+        return fit_table(lambda x: self.function(x / self.stretch)).record
+
+
+def ramp(
+    *,
+    negative_slope: float = 1.0,
+    low: float = -math.inf,
+    high: float = math.inf,
+    offset: float = 0.0,
+) -> Curve:
+    """`offset` plus x clipped to a range, with another slope below 0. The table is exact."""
+
+    def line(x: np.ndarray) -> np.ndarray:
+        return np.where(x < 0, negative_slope * x, x) + offset
+
+    resolution, ends = 8, np.clip([low, high], -65536, 65536)
+    record = make_record(
+        line(np.ldexp(_INDEX - SEGMENTS // 2, -resolution)),
+        mode=CENTRED,
+        resolution=resolution,
+        limits=(low, high),
+        beyond=line(ends).tolist(),
+        tails=(negative_slope, offset, 1, offset),
+    )
+    return Curve("ramp", lambda x: line(np.clip(x, low, high)), record)
+
+
+def step(negative: float, zero: float, positive: float) -> Curve:
+    limits, beyond = (-_SMALLEST, _SMALLEST), (negative, positive)
+    record = make_record(zero, mode=CENTRED, resolution=0, limits=limits, beyond=beyond)
+    return Curve("step", lambda x: np.select([x < 0, x > 0], beyond, zero), record)
+
+
+@cache
+def _erf_grid() -> tuple[np.ndarray, list[float]]:
+    grid = np.linspace(-5, 5, 40_001)
+    return grid, [math.erf(x) for x in grid.tolist()]
+
+
+def _erf(x: np.ndarray) -> np.ndarray:
+    """numpy has no erf. Interpolating is good to 1e-8."""
+    return np.interp(x, *_erf_grid(), left=-1, right=1)
+
+
+def _gelu_tanh(x: np.ndarray) -> np.ndarray:
+    return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def _by_exponent(
+    name: str, function: Function, at: np.ndarray, mode: int, r: int, beyond: tuple[float, float]
+) -> Curve:
+    """A curve for which the unit handles the exponent itself, with Apple's mode word."""
+    limits = (-25, 16) if name == "exp2" else (0, math.inf)
+    record = make_record(function(at), mode=mode, resolution=r, limits=limits, beyond=beyond)
+    return Curve(name, function, record)
+
+
+RELU = Curve("relu", lambda x: np.maximum(x, 0))
+SIGMOID = Curve("sigmoid", lambda x: (1 + np.tanh(x / 2)) / 2, stretch=1.375)
+TANH = Curve("tanh", np.tanh, stretch=1.25)
+ERF = Curve("erf", _erf, stretch=1.625)
+GELU = Curve("gelu", lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2, stretch=1.25)
+GELU_TANH = Curve("gelu", _gelu_tanh, stretch=1.25)
+SOFTPLUS_EXCESS = Curve("softplus", lambda x: np.logaddexp(0, -np.maximum(x, -4) - 4))
+"""softplus(v) - relu(v), for x = |v| - 4: the shift puts all 33 samples to use."""
+
+_ROOTS, _HALF_TO_ONE = np.maximum(_INDEX, 8) / 16, 0.5 + _INDEX / 64
+EXP2 = _by_exponent("exp2", np.exp2, _INDEX / 32, 0x0A, 5, (0, math.inf))
+LOG2 = _by_exponent("log2", np.log2, _HALF_TO_ONE, 0xC9, 6, (-math.inf, math.inf))
+SQRT = _by_exponent("sqrt", np.sqrt, _ROOTS, 0xC5, 4, (0, math.inf))
+RSQRT = _by_exponent("rsqrt", lambda x: 1 / np.sqrt(x), _ROOTS, 0xC6, 4, (math.inf, 0))
+RECIPROCAL = _by_exponent("reciprocal", lambda x: 1 / x, _HALF_TO_ONE, 0x67, 6, (math.inf, 0))

@@ -1,0 +1,128 @@
+"""What a graph computes in float32. It calibrates and checks; it never stands in for the engine."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import product
+
+import numpy as np
+
+from openane.compiler.graph import (
+    Activation,
+    Affine,
+    Concat,
+    Constant,
+    Conv,
+    Graph,
+    Input,
+    MatMul,
+    MaxPool,
+    Node,
+    Pad,
+    Pair,
+    Planar,
+    Reshape,
+    Transpose,
+    Window,
+)
+
+_COMBINE = {
+    "add": np.add,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "sum_squared": lambda a, b: np.square(a + b),
+}
+_REDUCE = {"sum": np.add, "maximum": np.maximum, "minimum": np.minimum}
+
+
+def evaluate(
+    graph: Graph, inputs: Mapping[str, np.ndarray]
+) -> Iterator[tuple[Node, list[np.ndarray], np.ndarray]]:
+    """Each node in turn, with the values of its sources and its own."""
+    nodes = graph.nodes()
+    readers = Counter(source for node in nodes for source in node.inputs)
+    values: dict[Node, np.ndarray] = {}
+    for node in nodes:
+        sources = [values[source] for source in node.inputs]
+        with np.errstate(all="ignore"):
+            value = inputs[node.op.name] if isinstance(node.op, Input) else _value(node, sources)
+            values[node] = np.asarray(value, np.float32).reshape(node.shape)
+        yield node, sources, values[node]
+        readers.subtract(node.inputs)
+        for source in node.inputs:
+            if not readers[source]:
+                values.pop(source, None)
+
+
+def _value(node: Node, sources: list[np.ndarray]) -> np.ndarray:
+    op = node.op
+    if isinstance(op, Constant):
+        return op.values
+    x = sources[0]
+    match op:
+        case Reshape():
+            return x
+        case Transpose():
+            return x.transpose(op.order)
+        case Window():
+            offsets = np.ix_(*(np.arange(count) * step for count, step in op.steps))
+            return x.take(sum(offsets, op.start), op.axis)
+        case Concat():
+            return np.concatenate(sources, op.axis)
+        case Pad():
+            return np.pad(x, op.widths, constant_values=op.value)
+        case Conv():
+            y = convolve(node, x, op.weights) + op.bias[:, None, None].astype(np.float32)
+            return op.curve.function(y) if op.curve else y
+        case MaxPool():
+            y = np.full(node.shape, -np.inf, np.float32)
+            for _, seen in _taps(node, x, op.kernel, (1, 1), -np.inf):
+                np.maximum(y, seen, out=y)
+            return op.curve.function(y) if op.curve else y
+        case MatMul():
+            return op.scale * (x @ sources[1])
+        case Affine():
+            y = _product(x, op.scale) + op.offset
+            return np.maximum(y, 0) if op.relu else y
+        case Activation():
+            return op.curve.function(op.scale * x)
+    return _planar(op, sources)
+
+
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """As on the engine, 0 times anything is 0. Choosing between two tensors relies on it."""
+    return np.where((a == 0) | (b == 0), 0, a * b)
+
+
+def _planar(op: Planar, sources: list[np.ndarray]) -> np.ndarray:
+    a, *others = (np.maximum(x, 0) if relu else x for x, relu in zip(sources, op.relu))  # noqa: B905
+    y = a * op.pre_scale
+    if op.combine == "offset_gain":
+        y = _product(y + op.sign * others[0][0], others[0][1])
+    elif op.combine:
+        combine = _product if op.combine == "multiply" else _COMBINE[op.combine]
+        y = combine(y, op.sign * others[0])  # type: ignore[operator]
+    if op.reduce:
+        y = _REDUCE[op.reduce].reduce(y.astype(np.float64), op.axes, keepdims=True)
+    y = y * op.scale + op.offset
+    return op.post.function(y) if op.post else y
+
+
+def convolve(node: Node, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sums of products of a `Conv` node, with these weights and no bias."""
+    (items, outputs, *plane), groups = node.shape, node.op.groups
+    total = np.zeros((items, groups, outputs // groups, plane[0] * plane[1]), np.float32)
+    for (ky, kx), seen in _taps(node, x, weights.shape[2:], node.op.dilations, 0):
+        tap = np.ascontiguousarray(weights[:, :, ky, kx]).reshape(groups, outputs // groups, -1)
+        total += tap @ seen.reshape(items, groups, tap.shape[2], -1)
+    return total.reshape(node.shape)
+
+
+def _taps(
+    node: Node, x: np.ndarray, kernel: tuple[int, ...], dilations: Pair, fill: float
+) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each tap of a kernel, with the input that it sees at every output position."""
+    padded = np.pad(x, [(0, 0), (0, 0), *node.op.pads], constant_values=fill)
+    (sy, sx), (rows, columns) = node.op.strides, node.shape[2:]
+    for ky, kx in product(*map(range, kernel)):
+        seen = padded[:, :, ky * dilations[0] :: sy, kx * dilations[1] :: sx]
+        yield (ky, kx), seen[:, :, :rows, :columns]

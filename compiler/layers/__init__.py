@@ -1,0 +1,1 @@
+"""Builders that express the layers of any model format in the graph form."""

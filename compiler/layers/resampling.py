@@ -1,0 +1,133 @@
+"""Graph builders for pooling and resizing."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from openane.compiler.graph import MaxPool, Node, Pair
+from openane.compiler.layers.arithmetic import affine, mean, power, reduce, square
+from openane.compiler.layers.products import conv, mix, positions
+from openane.compiler.layers.shaping import move_axis, pad, repeat, reshape, take, window
+from openane.compiler.limits import KERNEL_LIMITS, MAX_PADDING
+from openane.isa.tables import FP16_MAX
+
+
+def ceil_pads(
+    x: Node, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[Pair],
+    dilations: Sequence[int],
+) -> list[Pair]:  # fmt: skip
+    """Padding that adds a last, partial window wherever that would start before the padding."""
+    grown = []
+    for size, taps, stride, (before, after), dilation in zip(
+        x.shape[2:], kernel, strides, pads, dilations, strict=True
+    ):
+        span = (taps - 1) * dilation + 1
+        last = -(-(size + before + after - span) // stride) * stride
+        grown.append(
+            (before, max(after, last + span - size - before) if last < size + before else after)
+        )
+    return grown
+
+
+def _covers_all(x: Node, kernel: Sequence[int], pads: Sequence[Pair]) -> bool:
+    return tuple(kernel) == x.shape[2:] and not np.any(pads)
+
+
+def max_pool(
+    x: Node, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[Pair],
+    dilations: Sequence[int] | None = None,
+) -> Node:  # fmt: skip
+    dilations = dilations or [1] * len(kernel)
+    axes = list(zip(kernel, strides, pads, dilations, strict=True))
+    sizes = [positions(size, *each) for size, each in zip(x.shape[2:], axes, strict=True)]
+    if _covers_all(x, kernel, pads):
+        return reduce("maximum", x, range(2, x.ndim))
+    # A maximum is separable, so an axis that the cores cannot pool is reduced on its own.
+    whole = (1, 1, (0, 0), 1)
+    for index, (taps, stride, padding, dilation) in enumerate(axes):
+        after = len(axes) - 1 - index
+        limit = KERNEL_LIMITS[1 - after] if after < 2 else 0
+        if taps > limit or stride > 2 or dilation > 1 or not 0 <= padding[0] <= MAX_PADDING:
+            padded = pad(x, [padding] + [(0, 0)] * after, value=-FP16_MAX)
+            windows = window(padded, index + 2, 0, (sizes[index], stride), (taps, dilation))
+            x, axes[index] = reduce("maximum", windows, [index + 3], keep=False), whole
+    rows, columns = [whole, *axes][-2:]
+    if rows == columns == whole:
+        return x
+    planes = reshape(x, (1, -1, x.shape[-2] if len(axes) > 1 else 1, x.shape[-1]))
+    op = MaxPool((rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2]))
+    pooled = Node(op, (planes,), (*planes.shape[:2], *[1, *sizes][-2:]))
+    return reshape(pooled, (*x.shape[:2], *sizes))
+
+
+def average_pool(
+    x: Node, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[Pair],
+    counted: Sequence[Pair] | None = None, dilations: Sequence[int] | None = None,
+) -> Node:  # fmt: skip
+    """`counted` is the part of the padding that counts toward the divisor; by default, none."""
+    if _covers_all(x, kernel, pads):
+        return mean(x, range(2, x.ndim))
+    dilations, channels = dilations or [1] * len(kernel), x.shape[1]
+    ones = np.ones((channels, 1, *kernel))
+    sums = conv(x, ones, strides=strides, pads=pads, dilations=dilations, groups=channels)
+    divisors = np.ones(())
+    for axis, (before, after) in enumerate(counted or [(0, 0)] * len(kernel)):
+        starts = np.arange(sums.shape[axis + 2]) * strides[axis] - pads[axis][0]
+        taps = starts[:, None] + np.arange(kernel[axis]) * dilations[axis]
+        inside = (taps >= -before) & (taps < x.shape[axis + 2] + after)
+        divisors = np.multiply.outer(divisors, np.maximum(inside.sum(axis=1), 1))
+    # The mean of a full window is folded into the weights, so that the sum cannot saturate.
+    if np.ptp(divisors) == 0:
+        return affine(sums, 1 / divisors)
+    return affine(affine(sums, 1 / math.prod(kernel)), math.prod(kernel) / divisors)
+
+
+def local_response_norm(x: Node, size: int, alpha: float, beta: float, bias: float) -> Node:
+    """The factor that LRN multiplies by."""
+    rows = move_axis(reshape(square(affine(x, math.sqrt(alpha))), (*x.shape[:2], 1, -1)), 1, 2)
+    pads = [((size - 1) // 2, size // 2), (0, 0)]
+    energy = reshape(average_pool(rows, (size, 1), (1, 1), pads, pads), x.shape)
+    return power(affine(energy, 1, bias), -beta)
+
+
+def source_positions(size: int, target: int, mode: str, scale: float | None = None) -> np.ndarray:
+    """Where each output of a resize lies in the input, for ONNX's coordinate modes."""
+    index, scale = np.arange(target), scale or target / size
+    centred = (index + 0.5) / scale - 0.5
+    return {
+        "asymmetric": index / scale,
+        "align_corners": index * (size - 1) / (size * scale - 1 if target > 1 else 1),
+        "half_pixel": centred,
+        "half_pixel_symmetric": centred + size / 2 * (1 - target / (size * scale)),
+        "pytorch_half_pixel": centred if target > 1 else 0.0 * index,
+        "tf_half_pixel_for_nn": centred + 0.5,
+    }[mode]
+
+
+def resize_nearest(x: Node, axis: int, indices: np.ndarray) -> Node:
+    size = x.shape[axis]
+    picks = np.clip(indices, 0, size - 1).astype(np.int64)
+    if np.array_equal(picks, np.arange(size).repeat(len(picks) // size)):
+        return repeat(x, axis, len(picks) // size)
+    return take(x, axis, picks)
+
+
+def resize_linear(x: Node, axis: int, places: np.ndarray) -> Node:
+    size = x.shape[axis]
+    matrix = np.maximum(0, 1 - np.abs(np.clip(places, 0, size - 1)[:, None] - np.arange(size)))
+    return x if np.array_equal(matrix, np.eye(size)) else mix(x, axis, matrix)
+
+
+def resize_bilinear(x: Node, target: Sequence[int], mode: str) -> Node:
+    """Resize the last axes."""
+    for axis, size in enumerate(target, x.ndim - len(target)):
+        x = resize_linear(x, axis, source_positions(x.shape[axis], size, mode))
+    return x
+
+
+def upsample_nearest(x: Node, target: Sequence[int]) -> Node:
+    """Resize the last axes."""
+    for axis, size in enumerate(target, x.ndim - len(target)):
+        x = resize_nearest(x, axis, np.arange(size) * x.shape[axis] // size)
+    return x

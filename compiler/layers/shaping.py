@@ -1,0 +1,233 @@
+"""Graph builders for operations that move elements without changing them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from openane.compiler.graph import (
+    Concat,
+    Constant,
+    Input,
+    Node,
+    Pad,
+    Pair,
+    Reshape,
+    Transpose,
+    Unsupported,
+    Window,
+)
+from openane.isa.errors import InputError
+
+Operand = Node | np.ndarray | float
+_REVERSAL_ELEMENTS = 1 << 17
+
+
+def placeholder(name: str, shape: Iterable[int]) -> Node:
+    """An input of the graph."""
+    return Node(Input(name), (), tuple(map(int, shape)), layer=name)
+
+
+def as_node(x: Node | ArrayLike) -> Node:
+    if isinstance(x, Node):
+        return x
+    if x is None:
+        raise InputError("an input is missing")
+    values = np.asarray(x)
+    values = values if values.dtype == np.float32 else values.astype(np.float64)
+    return Node(Constant(values), (), values.shape)
+
+
+def known(x: Operand | None, what: str) -> np.ndarray:
+    """The values of an operand that has to be a constant."""
+    if isinstance(x, Node):
+        if not isinstance(x.op, Constant):
+            raise Unsupported(f"{what} must be constant")
+        return x.op.values
+    if x is None:
+        raise InputError(f"{what} must be given")
+    return np.asarray(x)
+
+
+def axis_of(x: Node, axis: int) -> int:
+    if not -x.ndim <= axis < x.ndim:
+        raise InputError(f"a tensor of shape {x.shape} has no axis {axis}")
+    return int(axis) % x.ndim
+
+
+def reshape(x: Node, shape: Iterable[int]) -> Node:
+    """One size may be -1."""
+    sizes = [int(size) for size in shape]
+    if sizes.count(-1) == 1 and math.prod(sizes):
+        sizes[sizes.index(-1)] = x.size // -math.prod(sizes)
+    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+        raise InputError(f"cannot reshape {x.shape} to {tuple(sizes)}")
+    if isinstance(x.op, Constant):
+        return as_node(x.op.values.reshape(sizes))
+    return x if tuple(sizes) == x.shape else Node(Reshape(), (x,), tuple(sizes))
+
+
+def with_rank(x: Node, rank: int) -> Node:
+    return reshape(x, (1,) * (rank - x.ndim) + x.shape)
+
+
+def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    dropped = ones if axes is None else [axis_of(x, axis) for axis in axes]
+    return reshape(x, (size for axis, size in enumerate(x.shape) if axis not in dropped))
+
+
+def unsqueeze(x: Node, axes: Iterable[int]) -> Node:
+    return reshape(x, np.expand_dims(np.broadcast_to(0, x.shape), tuple(axes)).shape)
+
+
+def transpose(x: Node, order: Iterable[int]) -> Node:
+    axes = tuple(axis_of(x, axis) for axis in order)
+    if sorted(axes) != list(range(x.ndim)):
+        raise InputError(f"{axes} is not an order of the axes of {x.shape}")
+    shape = tuple(x.shape[axis] for axis in axes)
+    moved = [axis for axis in axes if x.shape[axis] > 1]
+    return reshape(x, shape) if moved == sorted(moved) else Node(Transpose(axes), (x,), shape)
+
+
+def move_axis(x: Node, source: int, target: int) -> Node:
+    order = [axis for axis in range(x.ndim) if axis != axis_of(x, source)]
+    order.insert(axis_of(x, target), source)
+    return transpose(x, order)
+
+
+def window(x: Node, axis: int, start: int, *steps: Pair) -> Node:
+    shape = (*x.shape[:axis], *(count for count, _ in steps), *x.shape[axis + 1 :])
+    if 0 in shape:
+        return as_node(np.zeros(shape))
+    if start < 0 or start + sum((count - 1) * step for count, step in steps) >= x.shape[axis]:
+        raise InputError(f"a slice reaches outside axis {axis} of {x.shape}")
+    moving = [(count, step) for count, step in steps if count > 1]
+    if moving == [(x.shape[axis], 1)] or (not moving and x.shape[axis] == 1):
+        return reshape(x, shape)
+    return Node(Window(axis, start, steps), (x,), shape)
+
+
+def cut(x: Node, axis: int, start: int | None, stop: int | None, step: int = 1) -> Node:
+    """A slice, by Python's rules."""
+    axis = axis_of(x, axis)
+    picked = range(x.shape[axis])[start:stop:step]
+    if step > 0 or len(picked) < 2:
+        return window(x, axis, picked.start, (len(picked), abs(step)))
+    return _reverse(window(x, axis, picked[-1], (len(picked), -step)), axis)
+
+
+def _reverse(x: Node, axis: int) -> Node:
+    """Strides cannot be negative, but n copies of a row of n hold it backwards at stride n - 1."""
+    size = x.shape[axis]
+    chunk = 1 if size < 4 else max(1, math.isqrt(size), min(size, _REVERSAL_ELEMENTS // x.size))
+    parts = []
+    for start in range(0, size, chunk):
+        n = min(chunk, size - start)
+        copies = window(x, axis, start, (n, 0), (n, 1))
+        row = reshape(copies, (*x.shape[:axis], n * n, *x.shape[axis + 1 :]))
+        parts.append(window(row, axis, n - 1, (n, n - 1)))
+    return concat(parts[::-1], axis)
+
+
+def split(x: Node, axis: int, sizes: Sequence[int]) -> list[Node]:
+    if sum(sizes) != x.shape[axis_of(x, axis)]:
+        raise InputError(f"parts of {list(sizes)} do not make up axis {axis} of {x.shape}")
+    return [cut(x, axis, *ends) for ends in pairwise([0, *np.cumsum(sizes).tolist()])]
+
+
+def concat(parts: Sequence[Operand], axis: int) -> Node:
+    nodes = [as_node(part) for part in parts]
+    nodes = [node for node in nodes if node.size] or nodes[:1]
+    axis = axis_of(nodes[0], axis)
+    if len({(node.ndim, node.shape[:axis], node.shape[axis + 1 :]) for node in nodes}) > 1:
+        raise InputError(f"cannot join shapes {[node.shape for node in nodes]} on axis {axis}")
+    shape = list(nodes[0].shape)
+    shape[axis] = sum(node.shape[axis] for node in nodes)
+    return nodes[0] if len(nodes) == 1 else Node(Concat(axis), tuple(nodes), tuple(shape))
+
+
+def stack(parts: Sequence[Operand], axis: int) -> Node:
+    return concat([unsqueeze(as_node(part), [axis]) for part in parts], axis)
+
+
+def interleave(parts: Sequence[Operand], axis: int) -> Node:
+    first = as_node(parts[0])
+    axis = axis_of(first, axis)
+    return reshape(stack(parts, axis + 1), (*first.shape[:axis], -1, *first.shape[axis + 1 :]))
+
+
+def broadcast(x: Node, shape: Sequence[int]) -> Node:
+    target = np.broadcast_shapes(x.shape, tuple(shape))
+    x = with_rank(x, len(target))
+    for axis, size in enumerate(target):
+        if size != x.shape[axis]:
+            x = window(x, axis, 0, (size, 0))
+    return x
+
+
+def repeat(x: Node, axis: int, times: int, *, whole: bool = False) -> Node:
+    """Repeat each element along an axis, or the whole axis."""
+    steps = [(x.shape[axis], 1), (int(times), 0)]
+    copies = window(x, axis, 0, *(steps[::-1] if whole else steps))
+    return reshape(copies, (*x.shape[:axis], x.shape[axis] * times, *x.shape[axis + 1 :]))
+
+
+def tile(x: Node, repeats: Sequence[int]) -> Node:
+    for axis, times in enumerate(repeats):
+        x = repeat(x, axis, times, whole=True)
+    return x
+
+
+def take(x: Node, axis: int, indices: ArrayLike) -> Node:
+    """Gather constant indices, as one slice for each run that is evenly spaced."""
+    axis, array = axis_of(x, axis), np.asarray(indices, np.int64)
+    picks = np.arange(x.shape[axis])[array.ravel()].tolist()
+    parts, first = [], 0
+    while first < len(picks):
+        step = picks[first + 1] - picks[first] if first + 1 < len(picks) else 1
+        last = first
+        while last + 1 < len(picks) and picks[last + 1] - picks[last] == step:
+            last += 1
+        run = window(x, axis, min(picks[first], picks[last]), (last - first + 1, abs(step)))
+        parts.append(_reverse(run, axis) if step < 0 else run)
+        first = last + 1
+    shape = (*x.shape[:axis], *array.shape, *x.shape[axis + 1 :])
+    return reshape(concat(parts, axis), shape) if parts else as_node(np.zeros(shape))
+
+
+def pad(x: Node, widths: Sequence[Pair], mode: str = "constant", value: float = 0.0) -> Node:
+    """Widths are for the last axes, and negative ones crop. The modes are numpy's."""
+    widths = [(0, 0)] * (x.ndim - len(widths)) + [(int(a), int(b)) for a, b in widths]
+    for axis, (before, after) in enumerate(widths):
+        x = cut(x, axis, max(0, -before), x.shape[axis] - max(0, -after))
+    grown = tuple((max(0, before), max(0, after)) for before, after in widths)
+    if mode == "constant":
+        shape = tuple(size + sum(pair) for size, pair in zip(x.shape, grown, strict=True))
+        return x if shape == x.shape else Node(Pad(grown, float(value)), (x,), shape)
+    if mode not in ("reflect", "edge", "wrap"):
+        raise Unsupported(f"padding mode '{mode}' is unknown")
+    for axis, (before, after) in enumerate(grown):
+        size = x.shape[axis]
+        picks = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
+        x = concat([take(x, axis, picks[:before]), x, take(x, axis, picks[before + size :])], axis)
+    return x
+
+
+def depth_to_space(x: Node, block: Pair, *, channel_first: bool) -> Node:
+    """With `channel_first` this is a pixel shuffle: the channel is the slowest part of C."""
+    n, _, h, w = x.shape
+    if channel_first:
+        x = transpose(reshape(x, (n, -1, *block, h, w)), (0, 1, 4, 2, 5, 3))
+    else:
+        x = transpose(reshape(x, (n, *block, -1, h, w)), (0, 3, 4, 1, 5, 2))
+    return reshape(x, (n, -1, h * block[0], w * block[1]))
+
+
+def space_to_depth(x: Node, block: int, *, channel_first: bool) -> Node:
+    n, c, h, w = x.shape
+    x = reshape(x, (n, c, h // block, block, w // block, block))
+    x = transpose(x, (0, 1, 3, 5, 2, 4) if channel_first else (0, 3, 5, 1, 2, 4))
+    return reshape(x, (n, -1, h // block, w // block))

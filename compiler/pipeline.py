@@ -1,0 +1,44 @@
+"""The compiler's stages, in order."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from openane.compiler.backend.emission import Probe, emit
+from openane.compiler.frontends import read_model
+from openane.compiler.frontends.model import InputSizes, Model, Shapes
+from openane.compiler.passes.fusion import fuse
+from openane.compiler.passes.legalize import legalize
+from openane.compiler.passes.rescale import rescale
+from openane.compiler.samples import Samples, by_name, split_samples
+from openane.isa.config import Config
+from openane.isa.errors import InputError
+from openane.isa.files import PathLike
+from openane.isa.program import Program
+
+
+def read_with_samples(
+    path: PathLike, shapes: Shapes | None, samples: Mapping[str, ArrayLike] | ArrayLike | None
+) -> tuple[Model, Samples]:
+    arrays = by_name(samples)
+    model = read_model(path, InputSizes(shapes, arrays))
+    return model, split_samples(model.graph, arrays)
+
+
+def build(
+    model: Model, config: Config, samples: Samples = (), *, probed: bool = False
+) -> tuple[Program, list[Probe]]:
+    graph, rescaled = rescale(fuse(model.graph), samples)
+    notes = {**model.notes, "rescaled": rescaled} if rescaled else model.notes
+    return emit(legalize(graph), config, notes=notes, probed=probed)
+
+
+@contextmanager
+def about_file(path: PathLike) -> Iterator[None]:
+    """Name the file in the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{Path(path)}: {error}") from None

@@ -1,0 +1,62 @@
+"""The user's sample inputs, fitted to a graph."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from openane.compiler.graph import Graph, Shape
+from openane.isa.errors import InputError
+
+Samples = Sequence[Mapping[str, np.ndarray]]
+"""For each run, an array of the right shape for each input."""
+UNNAMED = ""
+"""The name that stands for a model's only input."""
+
+
+def by_name(samples: Mapping[str, ArrayLike] | ArrayLike | None) -> dict[str, np.ndarray]:
+    if samples is None:
+        return {}
+    arrays = {}
+    for name, values in samples.items() if isinstance(samples, Mapping) else [(UNNAMED, samples)]:
+        try:
+            arrays[name] = np.asarray(values)
+            is_real = np.can_cast(arrays[name].dtype, np.longdouble)
+        except (TypeError, ValueError):
+            is_real = False
+        if not is_real:
+            raise InputError(f"{f'input {name!r}' if name else 'the input'} must hold real numbers")
+    return arrays
+
+
+def split_samples(graph: Graph, arrays: Mapping[str, np.ndarray]) -> Samples:
+    if not arrays:
+        return []
+    shapes = {node.op.name: node.shape for node in graph.inputs}
+    listing = ", ".join(f"{name!r} {shape}" for name, shape in shapes.items()) or "no inputs"
+    if UNNAMED in arrays:
+        if len(shapes) != 1 or len(arrays) != 1:
+            raise InputError(f"give each input by name; the model has {listing}")
+        arrays = dict.fromkeys(shapes, arrays[UNNAMED])
+    if unknown := [name for name in arrays if name not in shapes]:
+        raise InputError(f"there is no input {unknown[0]!r}; the model has {listing}")
+    if missing := [name for name in shapes if name not in arrays]:
+        raise InputError(f"input {missing[0]!r} is missing; the model has {listing}")
+    batches = {name: _batch(name, arrays[name], shape) for name, shape in shapes.items()}
+    if len(sizes := {len(batch) for batch in batches.values()} - {1}) > 1:
+        raise InputError(f"the inputs have different batch sizes: {sorted(sizes)}")
+    return [
+        {name: batch[index % len(batch)] for name, batch in batches.items()}
+        for index in range(max(sizes, default=1))
+    ]
+
+
+def _batch(name: str, array: np.ndarray, shape: Shape) -> np.ndarray:
+    wanted = [size for size in shape if size != 1]
+    given = [[size for size in sizes if size != 1] for sizes in (array.shape, array.shape[1:])]
+    if wanted not in given or not array.size:
+        raise InputError(
+            f"input {name!r} has shape {array.shape}, but the model takes {shape}, "
+            "or a batch of those along an extra first axis"
+        )
+    return array.reshape(-1, *shape)
