@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, ResetInserter, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -14,6 +14,7 @@ from openane.hdl.control.sequencer import Phase
 from openane.hdl.fields import TaskWires
 from openane.hdl.neural.engine import NeuralEngine
 from openane.hdl.planar.engine import PlanarEngine
+from openane.hdl.reuse import HeldInReset
 from openane.hdl.streams import assign, count_ones, fires, named, without_reset
 from openane.hdl.tile.destination_dma import DestinationDma
 from openane.hdl.tile.keeper import Keeper
@@ -71,7 +72,7 @@ class Datapath(wiring.Component):
         self._move_tensors(m)
         for name, unit in self.units.items():
             runs = named(m, f"{name}_runs", phase.running & chosen[name])
-            m.submodules[name] = ResetInserter(~runs)(unit)
+            m.submodules[name] = HeldInReset(~runs)(unit)
             connect(m, flipped(self.task), unit.task)
             self._attach(m, unit, runs)
 
@@ -92,7 +93,7 @@ class Datapath(wiring.Component):
 
     def _move_tensors(self, m: Module) -> None:
         task, phase, destination = self.task, self.phase, self.destination
-        in_reset = ResetInserter(~phase.running)
+        in_reset = HeldInReset(~phase.running)
         m.submodules.l2 = l2 = L2(self.config)
         m.submodules.destination = in_reset(destination)
         connect(m, destination.l2, l2.writes)

@@ -49,6 +49,7 @@ class Pipeline:
         self.m.d.comb += [self._sink.valid.eq(self.valid), self._sink.payload.eq(result)]
 
     def _register(self, name: str, value: Any, stage: int) -> Any:
+        assert self.m.domain._depth == 0, "a pipeline's registers must not stand under a condition"
         if isinstance(value, tuple):
             parts = value._asdict().items()  # type: ignore[attr-defined]
             return type(value)(*(self._register(f"{name}_{n}", v, stage) for n, v in parts))

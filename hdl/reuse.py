@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
+from amaranth import ClockSignal, Instance, Module, ResetInserter, ResetSignal, Value
 from amaranth.lib import wiring
 
 
@@ -38,6 +38,17 @@ class Reusable(wiring.Component):
         m = Module()
         self.build(m)
         return m
+
+
+class HeldInReset(ResetInserter):
+    """A `ResetInserter` that also reaches the reused blocks, which it sees only as instances."""
+
+    def on_fragment(self, fragment: Any) -> Any:
+        changed = super().on_fragment(fragment)
+        if isinstance(changed, Instance):
+            ports: Any = changed.ports
+            ports["rst"] = (ports["rst"][0] | self.controls["sync"], "i")
+        return changed
 
 
 def port_map(component: wiring.Component, separator: str = "__") -> dict[str, tuple[Value, Any]]:

@@ -64,10 +64,13 @@ def assign(target: Any, **values: Any) -> list[Any]:
 
 
 def named(m: Module, name: str, value: Any) -> Signal:
-    """A wire for an intermediate value, which Amaranth would otherwise copy at each use."""
+    """A wire for an intermediate value, which Amaranth would otherwise copy at each use.
+
+    It is driven whatever `m.If` the call stands under, so it stays a plain assignment.
+    """
     value = Value.cast(value)
     wire = Signal(value.shape(), name=name)
-    m.d.comb += wire.eq(value)
+    m._top_comb_statements.append(wire.eq(value))  # type: ignore[attr-defined]
     return wire
 
 

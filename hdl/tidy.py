@@ -1,37 +1,63 @@
-"""Rewrite Yosys's Verilog into the style that people and simulators handle best."""
+"""Rewrite Yosys's Verilog into the style that people and simulators handle best.
+
+Yosys writes one continuous assignment for each operator, and a next-value block beside each
+flip-flop. A simulator evaluates all of that in every cycle. Here, logic that only feeds registers
+with a common enable moves inside `if (enable)`, so an idle block costs nothing. The circuit stays
+the same.
+"""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 _MODULE = re.compile(r"^module .*?^endmodule\n", re.MULTILINE | re.DOTALL)
-_REGISTER = re.compile(
-    r"^  always @\(posedge clk\)\n    (\w+|\\\S+ ) <= (\\\$\d+ );\n", re.MULTILINE
-)
+_ESCAPED = re.compile(r"\\(\S+) ")
+_NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")
+_ATTRIBUTE = re.compile(r"^ *\(\* (?!full_case).*\*\)\n", re.MULTILINE)
+_REGISTER = re.compile(r"^  always @\(posedge clk\)\n    (\w+) <= (_t\d+);\n", re.MULTILINE)
 _PROCESS = re.compile(
-    r"^  always @\* begin\n    if \(\\\$auto\S+ \) begin end\n(    (\\\$\d+ ) = .*?\n)  end\n",
+    r"^  always @\* begin\n    if \(_start\) begin end\n(    (_t\d+) = .*?\n)  end\n",
     re.MULTILINE | re.DOTALL,
 )
-_TEMPORARY = re.compile(r"\\\$\d+ ")
-_DECLARATION = re.compile(r"^  reg (?:\[\d+:0\] )?(\\\$\d+ );\n", re.MULTILINE)
+_GUARDED = re.compile(
+    r"^  always @\(posedge clk\) begin\n    if \(([\w\[\]]+)\) begin\n((?:      .*\n)+)    end\n  end\n",
+    re.MULTILINE,
+)
+_ASSIGN = re.compile(r"^  assign (\w+) = (.*);\n", re.MULTILINE)
+_DECLARATION = re.compile(r"^  (?:wire|reg) ((?:signed )?(?:\[\d+:0\] )?)(\w+);\n", re.MULTILINE)
+_OUTPUT = re.compile(r"^  output .*?(\w+);$", re.MULTILINE)
 
 
 def tidy(verilog: str) -> str:
-    return _MODULE.sub(lambda module: _merge_registers(module[0]), verilog)
+    verilog = _rename(_ATTRIBUTE.sub("", verilog))
+    return _MODULE.sub(lambda module: _sink(_merge_registers(module[0])), verilog)
+
+
+def _rename(verilog: str) -> str:
+    """Replace escaped names by plain ones. Waveforms leave out those that start with `_`."""
+
+    def plain(found: re.Match[str]) -> str:
+        name = found[1]
+        if name.startswith("$auto$verilog_backend"):
+            return "_start"
+        if name[0] == "$" and name[1:].isdigit():
+            return f"_t{name[1:]}"
+        # These separators appear in no name of ours, so different names stay different.
+        name = name.replace(".", "_" if name.startswith("openane") else "___").replace("$", "_x")
+        name = re.sub(r"\W", "_", name)
+        return name if name != found[1] else f"{name}_x"  # it was a keyword
+
+    return _ESCAPED.sub(plain, verilog)
 
 
 def _merge_registers(module: str) -> str:
-    """Turn each next-value block and its flip-flop into one clocked block.
-
-    Yosys writes `always @* next = ...; always @(posedge clk) q <= next;`. A simulator evaluates
-    that in every cycle, but skips `if (enable) q <= ...` while the block is idle.
-    """
+    """Turn `always @* next = ...; always @(posedge clk) q <= next;` into one clocked block."""
     register_of = {following: name for name, following in _REGISTER.findall(module)}
-    uses = Counter(_TEMPORARY.findall(module))
+    uses = Counter(_NAME.findall(module))
     merged = set()
 
     def merge(process: re.Match[str]) -> str:
         body, following = process[1], process[2]
-        assignment = re.compile(rf"^( +){re.escape(following)}(\[[\d:]+\])? = ", re.MULTILINE)
+        assignment = re.compile(rf"^( +){following}(\[[\d:]+\])? = ", re.MULTILINE)
         # Beside its assignments, the temporary may appear only when declared and when clocked.
         if following not in register_of or uses[following] != len(assignment.findall(body)) + 2:
             return process[0]
@@ -43,4 +69,53 @@ def _merge_registers(module: str) -> str:
 
     module = _PROCESS.sub(merge, module)
     module = _REGISTER.sub(lambda found: "" if found[2] in merged else found[0], module)
-    return _DECLARATION.sub(lambda found: "" if found[1] in merged else found[0], module)
+    return _DECLARATION.sub(lambda found: "" if found[2] in merged else found[0], module)
+
+
+def _sink(module: str) -> str:
+    """Join the clocked blocks that share an enable, with the wires that only they read."""
+    bodies: dict[str, str] = defaultdict(str)
+    for enable, body in _GUARDED.findall(module):
+        bodies[enable] += body
+    rest = _GUARDED.sub("", module)
+    formulas = dict(_ASSIGN.findall(rest))
+    shapes = {name: shape for shape, name in _DECLARATION.findall(rest)}
+    inputs = {name: _NAME.findall(formula) for name, formula in formulas.items()}
+
+    def cone(names: list[str]) -> list[str]:
+        """The wires that these names depend on, each after those that it reads."""
+        order, seen, stack = [], set(), [(name, False) for name in reversed(names)]
+        while stack:
+            name, is_complete = stack.pop()
+            if is_complete:
+                order.append(name)
+            elif name in formulas and name not in seen:
+                seen.add(name)
+                stack += [(name, True), *((each, False) for each in reversed(inputs[name]))]
+        return order
+
+    others = _DECLARATION.sub("", _ASSIGN.sub("", rest))
+    staying = set(cone(_NAME.findall(others) + _NAME.findall(" ".join(bodies))))
+    blocks, moved = [], set()
+    for index, (enable, body) in enumerate(bodies.items()):
+        wires = [name for name in cone(_NAME.findall(body)) if name not in staying]
+        moved.update(wires)
+        blocks.append(_clocked(index, enable, body, {n: (shapes[n], formulas[n]) for n in wires}))
+
+    # Named wires stay as well, for waveforms. Nothing reads them, so other builds drop them.
+    watched = [name for name in formulas if not name.startswith("_")]
+    unused = moved - set(cone(watched)) - staying
+    unused |= {name for name in formulas if name not in moved} - set(cone(watched)) - staying
+    rest = _ASSIGN.sub(lambda found: "" if found[1] in unused else found[0], rest)
+    rest = _DECLARATION.sub(lambda found: "" if found[2] in unused else found[0], rest)
+    return rest.removesuffix("endmodule\n") + "".join(blocks) + "endmodule\n"
+
+
+def _clocked(index: int, enable: str, body: str, wires: dict[str, tuple[str, str]]) -> str:
+    def local(text: str) -> str:
+        return _NAME.sub(lambda name: f"_{name[0]}_" if name[0] in wires else name[0], text)
+
+    lines = [f"    reg {shape}{local(name)};\n" for name, (shape, _) in wires.items()]
+    lines.append(f"    if ({enable}) begin\n")
+    lines += [f"      {local(name)} = {local(formula)};\n" for name, (_, formula) in wires.items()]
+    return f"  always @(posedge clk) begin : _block{index}\n{''.join(lines)}{local(body)}    end\n  end\n"

@@ -12,7 +12,7 @@ from openane.hdl.bus.register_port import Lite
 from openane.hdl.bus.write_port import WritePort
 from openane.hdl.control.task_manager import TaskManager
 from openane.hdl.datapath import READERS, Datapath
-from openane.hdl.streams import assign, fires
+from openane.hdl.streams import assign, fires, named
 from openane.isa import rules
 from openane.isa.config import Config
 from openane.isa.registers import Cause, Waiting
@@ -62,6 +62,8 @@ class Ane(wiring.Component):
         for name in READERS:
             connect(m, getattr(datapath.reads, name), getattr(reader.readers, name))
         m.d.comb += self.irq.eq(manager.irq)
+        # For waveforms, and for choosing which tasks they show.
+        named(m, "task_number", manager.task_number)
         with m.If(writer.error):
             m.d.comb += manager.phase.cause.eq(Cause.BUS_WRITE)
         self._observe(m, manager, datapath, reader, writer)

@@ -58,7 +58,8 @@ class WritePort(wiring.Component):
         m.submodules.beats = beats = Queue(layout, 2 * axi.LONGEST_BURST)
         burst = OpenBurst(m, bus, "aw", bits // 8)
 
-        held_data, held_mask = Signal(bits, reset_less=True), Signal(bits // 16)
+        held_data = Signal(bits, reset_less=True)
+        held_mask = Signal(bits // 16)
         idle_for = Signal(range(PATIENCE + 1))
         unanswered = Signal(range(BURSTS_IN_FLIGHT + 1))
         has_room = beats.i.ready & burst.can_close & (unanswered != BURSTS_IN_FLIGHT)

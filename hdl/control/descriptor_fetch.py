@@ -89,7 +89,9 @@ class DescriptorFetch(wiring.Component):
             beats.answers.ready.eq(fires(decoder.words) & here.ends_beat),
         ]
 
-        task, final, chain_ended = decoder.task, Signal(), Signal()
+        task = decoder.task
+        final = Signal()
+        chain_ended = Signal()
         with m.If(fires(decoder.words)):
             m.d.sync += final.eq(here.final)
         with m.If(taken):

@@ -71,12 +71,15 @@ class Registers(wiring.Component):
             self.records.ready.eq(written(Extra.LOG_POP)),
         ]
 
-        cycles, was_busy = Signal(64), Signal()
+        cycles = Signal(64)
+        was_busy = Signal()
         m.d.sync += was_busy.eq(status.busy)
         with m.If(status.busy):
             m.d.sync += cycles.eq(Mux(was_busy, cycles, 0) + 1)
 
-        fault, faulty_task, committed = Signal(Fault), Signal(16), Signal(8)
+        fault = Signal(Fault)
+        faulty_task = Signal(16)
+        committed = Signal(8)
         with m.If(written(TM.PUSH)):
             m.d.sync += fault.as_value().eq(0)
         with m.If(status.run_ends):

@@ -158,7 +158,8 @@ class Sequencer(wiring.Component):
         return rules.neural(self.task) & (covered < (1 << self.task.active_ne))
 
     def _watchdog(self, m: Module) -> Signal:
-        still_for, stuck = Signal(32), Signal()
+        still_for = Signal(32)
+        stuck = Signal()
         excused = self.activity.progress | self.log_full | ~self.status.busy
         m.d.sync += still_for.eq(Mux(excused, 0, still_for + 1))
         expired = (self.watchdog_limit != 0) & (still_for >= self.watchdog_limit)

@@ -29,6 +29,7 @@ class TaskManager(wiring.Component):
     irq: Any
     memory: Any
     task: Any
+    task_number: Any
     phase: Any
     activity: Any
     increments: Any
@@ -41,6 +42,7 @@ class TaskManager(wiring.Component):
                 "irq": Out(1),
                 "memory": Out(bus_reads(config.bus_bits)),
                 "task": Out(TaskWires),
+                "task_number": Out(17),  # the top bit is set while the engine is idle
                 "phase": Out(Phase),
                 "activity": In(Activity),
                 "increments": In(Increments),
@@ -87,6 +89,7 @@ class TaskManager(wiring.Component):
             counters.enable.eq(registers.log_enable),
             *assign(counters.increments, cycles=1, descriptor_stalls=status.awaiting_descriptor),
             counters.increments.output_stalls.eq(~explained & ~status.awaiting_descriptor),
+            self.task_number.eq(Cat(status.tasks_finished, ~status.busy)),
             self.irq.eq(registers.irq),
         ]
         return m

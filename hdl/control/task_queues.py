@@ -42,7 +42,8 @@ class TaskQueues(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        access, active = self.access, Signal(range(QUEUES))
+        access = self.access
+        active = Signal(range(QUEUES))
         m.submodules.registers = registers = Memory(
             shape=32, depth=QUEUES * TQ_STRIDE // 4, init=[]
         )

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_port import BEATS_IN_FLIGHT, bus_reads, take_turns
-from openane.hdl.streams import Queue, assign, fires, log2, named, select, without_reset
+from openane.hdl.streams import Queue, assign, fires, log2, named, select
 from openane.isa.config import Config
 
 WORDS_A_TURN = 4
@@ -60,8 +60,10 @@ class KernelDma(wiring.Component):
         buffers, memory, requests = self.buffers, self.memory, self.memory.requests
         beats, bus_bits = word_bytes(self.config) // self.config.bus_bytes, self.config.bus_bits
         m.submodules.owners = owners = Queue(4, BEATS_IN_FLIGHT)
-        turn, served = Signal(4), Signal(range(WORDS_A_TURN))
-        beat_asked, beat_arrived = Signal(range(beats)), Signal(range(beats))
+        turn = Signal(4)
+        served = Signal(range(WORDS_A_TURN))
+        beat_asked = Signal(range(beats))
+        beat_arrived = Signal(range(beats))
 
         can_take = select(m, "can_take", turn, [each.can_take for each in buffers])
         word = select(m, "word", turn, [each.next_word for each in buffers])
@@ -80,7 +82,7 @@ class KernelDma(wiring.Component):
         gathered = stream.Signature(
             data.StructLayout({"owner": 4, "error": 1}), always_ready=True
         ).create()
-        contents = without_reset(Signal(beats * bus_bits))
+        contents = Signal(beats * bus_bits, reset_less=True)
         completes = named(m, "completes", memory.arrives & (beat_arrived == beats - 1))
         m.d.comb += owners.o.ready.eq(completes)
         m.d.sync += gathered.valid.eq(completes)

@@ -90,10 +90,14 @@ class Expander(Reusable):
         command, item, length = self.command, self.command.item, self.word_bytes
         start = registered(m, "start", self.address, command.open)
         size = registered(m, "stream_size", self.size, command.open)
-        position, mark, sparse_end = Signal(32), Signal(32), Signal(33)
+        position = Signal(32)
+        mark = Signal(32)
+        sparse_end = Signal(33)
         following = self._buffer(m, (start + mark)[:32], (size - mark)[:32])
 
-        word, has_word, word_failed = Signal(8 * length, reset_less=True), Signal(), Signal()
+        word = Signal(8 * length, reset_less=True)
+        has_word = Signal()
+        word_failed = Signal()
         offset = Signal(log2(length))
         mask = named(m, "mask", Mux(has_word, word.word_select(offset, 8), 0))
         lengths = {
@@ -134,7 +138,8 @@ class Expander(Reusable):
 
         both = Cat(word, following.p.data[: 8 * LONGEST_ITEM])
         window = both.bit_select(Cat(Const(0, 3), offset), 8 * LONGEST_ITEM)
-        window, taken = registered(m, "window", window, takes), Signal(Item)
+        window = registered(m, "window", window, takes)
+        taken = Signal(Item)
         m.d.sync += taken.eq(Item(Mux(takes, item, Item.NONE)))
         with m.If(taken == Item.HEADER):
             m.d.sync += sparse_end.eq(position + window[: 8 * SPARSE_HEADER_BYTES])
@@ -154,7 +159,8 @@ class Expander(Reusable):
         refill, shift = self.refills, log2(self.word_bytes)
         queue = Queue(data.StructLayout({"data": 8 * self.word_bytes, "error": 1}), self.depth)
         m.submodules.buffer = ResetInserter(self.command.seek)(queue)
-        words_left, reserved = Signal(33 - shift), Signal(range(self.depth + 1))
+        words_left = Signal(33 - shift)
+        reserved = Signal(range(self.depth + 1))
         m.d.comb += [
             queue.i.valid.eq(refill.arrives),
             *assign(queue.i.p, data=refill.data, error=refill.error),

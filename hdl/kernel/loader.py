@@ -59,7 +59,9 @@ class KernelLoader(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        task, cores, command = self.task, self.config.cores, Command.create()
+        task = self.task
+        cores = self.config.cores
+        command = Command.create()
         m.submodules.dma = dma = KernelDma(self.config)
         connect(m, dma.memory, flipped(self.memory))
         expanders = [Expander(self.config) for _ in range(cores)]
@@ -82,7 +84,9 @@ class KernelLoader(wiring.Component):
 
         all_ready = named(m, "all_ready", Cat(each.ready for each in expanders).all())
         stores, fills_table = self._walk(m, command, dma, all_ready)
-        expanding, expanding_table, table_word_ready = Signal(), Signal(), Signal()
+        expanding = Signal()
+        expanding_table = Signal()
+        table_word_ready = Signal()
         m.d.sync += [expanding.eq(stores), self.writes.valid.eq(expanding)]
         m.d.sync += [expanding_table.eq(fills_table), table_word_ready.eq(expanding_table)]
         self._collect_tables(m, expanders, table_word_ready)
@@ -92,8 +96,11 @@ class KernelLoader(wiring.Component):
     def _walk(self, m: Module, command: Any, dma: Any, all_ready: Any) -> tuple[Signal, Signal]:
         """Drive `command`. Returns when a word is taken for KMem, and when for the tables."""
         task, job, plan = self.task, self.jobs.p, self.plan
-        stores, fills_table, begun = Signal(), Signal(), Signal()
-        left, claimed = Signal(35), Signal(POINTER_BITS)
+        stores = Signal()
+        fills_table = Signal()
+        begun = Signal()
+        left = Signal(35)
+        claimed = Signal(POINTER_BITS)
         limit = (self.keep + self.config.kmem_bytes // 2 - WORD_VALUES)[:POINTER_BITS]
         has_room = named(m, "has_room", has_reached(limit, claimed))
         with m.If(stores):

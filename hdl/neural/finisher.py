@@ -90,16 +90,18 @@ class Finisher(wiring.Component):
             scale=Mux(task.scale_mode, own_scale, fp16.ONE),
             used=run_mask(reading.span.slot, reading.span.count, width),
         )
-        factor, totals = Signal(Factor), []
+        factor = Signal(Factor)
+        kept = []
         m.d.comb += multiply_scales(factor, scale, task.post_scale)
         for place, pooled in enumerate(self.pooled):
             total = select(m, f"summed{place}", core, [each[place] for each in self.totals])
-            totals.append(p.keep(f"total{place}", Mux(bypass, pooled, total)))
+            kept.append(p.keep(f"total{place}", Mux(bypass, pooled, total)))
         p.finish(Cat(factor, used))
+        totals = [recall() for recall in kept]
 
         m.d.sync += self.saturated.eq(0)
         with m.If(fires(gathered)):
-            flags = Cat(saturated(total()) for total in totals) & gathered.p.used
+            flags = Cat(saturated(total) for total in totals) & gathered.p.used
             m.d.sync += self.saturated.eq(count_ones(named(m, "saturated_flags", flags)))
 
         record, is_loaded = self._record(m, owners.o, luts[0].reading)
@@ -109,7 +111,7 @@ class Finisher(wiring.Component):
         for scaler, lut, total in zip(scalers, luts, totals, strict=True):
             m.d.comb += [
                 *assign(scaler, factor=gathered.p.factor, bypass=bypass),
-                scaler.i.payload.eq(total()),
+                scaler.i.payload.eq(total),
                 lut.i.payload.eq(scaler.o.payload),
                 lut.mode.eq(task.nonlinear),
                 *(port.eq(halfword) for port, halfword in zip(lut.record, record, strict=True)),
@@ -126,7 +128,8 @@ class Finisher(wiring.Component):
     def _record(self, m: Module, owners: Any, in_use: Any) -> tuple[list[Signal], Signal]:
         """The table of the core whose results come next, and whether it is there yet."""
         record = [Signal(16, name=f"record{i}", reset_less=True) for i in range(RECORD_HALFWORDS)]
-        loaded_core, has_record = Signal(range(CORES)), Signal()
+        loaded_core = Signal(range(CORES))
+        has_record = Signal()
         matches = has_record & (loaded_core == owners.payload)
         is_loaded = named(m, "is_loaded", matches | (self.task.nonlinear != Nonlinear.TABLE))
         with m.If(named(m, "loads", owners.valid & ~is_loaded & ~in_use & self.tables_ready)):

@@ -64,7 +64,8 @@ class Geometry(wiring.Component):
 
         candidates = stream.Signature(range(len(TILE_WIDTHS))).create()
         costs = stream.Signature(40).create()
-        p, tried = Pipeline(m, candidates, costs), Signal(range(len(TILE_WIDTHS) + 1))
+        p = Pipeline(m, candidates, costs)
+        tried = Signal(range(len(TILE_WIDTHS) + 1))
         m.d.comb += [candidates.valid.eq(tried != len(TILE_WIDTHS)), costs.ready.eq(1)]
         m.d.sync += tried.eq(tried + candidates.valid)
         layout = p.keep("layout", tried[:-1])

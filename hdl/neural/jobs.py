@@ -79,11 +79,16 @@ class JobGenerator(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task, plan, job, cores = self.task, self.plan, self.jobs.p, self.config.cores
-        group, first = Signal(13), Signal(17)
-        lanes, start, weights = Signal(8), Signal(18), Signal(35)
+        group = Signal(13)
+        first = Signal(17)
+        lanes = Signal(8)
+        start = Signal(18)
+        weights = Signal(35)
         mine = Signal(signed(19))  # channels from this round's first on
         dealt = Signal(12)  # of those, the ones in this pass
-        streaming, size, too_large = Signal(cores), Signal(POINTER_BITS), Signal()
+        streaming = Signal(cores)
+        size = Signal(POINTER_BITS)
+        too_large = Signal()
         without_reset(lanes, start, weights, mine, dealt, streaming, size, too_large)
 
         def next_pass() -> None:
@@ -96,7 +101,11 @@ class JobGenerator(wiring.Component):
                 with m.If(group + 1 == task.groups):
                     m.next = "DONE"
 
-        x, y, core, along, offset = Signal(15), Signal(15), Signal(4), Signal(12), Signal(7)
+        x = Signal(15)
+        y = Signal(15)
+        core = Signal(4)
+        along = Signal(12)
+        offset = Signal(7)
         at_once = 1 << plan.channel_bits
         reach = named(m, "reach", (dealt - offset)[:12])
         ends = nested_loops(

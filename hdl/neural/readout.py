@@ -34,7 +34,11 @@ class Readout(wiring.Component):
         m = Module()
         job, plan, reading = self.jobs.p, self.plan, self.readings.p
         width, step = self.config.result_width, fires(self.readings)
-        x, y, channel, along, core = Signal(5), Signal(2), Signal(3), Signal(12), Signal(4)
+        x = Signal(5)
+        y = Signal(2)
+        channel = Signal(3)
+        along = Signal(12)
+        core = Signal(4)
         ends = nested_loops(
             m,
             step,

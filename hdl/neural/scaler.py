@@ -40,7 +40,8 @@ class Scaler(Reusable):
     factor
         Taken together with `i`.
     bypass
-        Likewise: the low half of `i` is an fp16 value, which takes the total's place.
+        Likewise: the low half of `i` is an fp16 value, which takes the total's place. If it is
+        Inf or NaN, it counts as saturated.
     """
 
     module_name = "scaler"
@@ -53,7 +54,7 @@ class Scaler(Reusable):
     def build(self, m: Module) -> None:
         p, total, factor = Pipeline(m, self.i, self.o), self.i.payload, self.factor
         negative = p.keep("negative", Mux(self.bypass, total[15], total[-1]) ^ factor.negative)
-        overflowed = p.keep("overflowed", ~self.bypass & saturated(total))
+        overflowed = p.keep("overflowed", Mux(self.bypass, total[10:15].all(), saturated(total)))
         own_unit = Mux(self.bypass, fp16.exponent(total) - fp16.UNIT_EXPONENT, -FRACTION_BITS)
         unit = p.keep("unit", own_unit + factor.exponents - 2 * fp16.UNIT_EXPONENT)
         magnitude, by = p.cut(

@@ -54,15 +54,20 @@ class TapSequencer(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task, plan, job, step = self.task, self.plan, self.jobs.p, self.steps.p
-        pass_start, window_start = Signal(POINTER_BITS), Signal(ROW_POINTER_BITS)
-        scaled, started = Signal(), Signal()
+        pass_start = Signal(POINTER_BITS)
+        window_start = Signal(ROW_POINTER_BITS)
+        scaled = Signal()
+        started = Signal()
         is_scale = named(m, "is_scale", task.scale_mode & job.first_tile & ~scaled)
         is_bias = named(m, "is_bias", task.bias_mode & plan.convolves & ~is_scale & ~started)
         moves = named(m, "moves", self.jobs.valid & has_room(self.steps))
         taps = named(m, "taps", moves & ~is_scale & ~is_bias)
 
-        column, row, summed = Signal(4), Signal(5), Signal(17)
-        column_phase, row_phase = Signal(1), Signal(1)
+        column = Signal(4)
+        row = Signal(5)
+        summed = Signal(17)
+        column_phase = Signal(1)
+        row_phase = Signal(1)
         rows = named(m, "rows", taps_in_phase(task.kh, task.sy, row_phase))
         ends = nested_loops(
             m,

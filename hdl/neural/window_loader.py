@@ -34,7 +34,9 @@ class WindowLoader(wiring.Component):
         m = Module()
         task, job = self.task, self.jobs.p
         rows = stream.Signature(0).create()
-        row, phase, summed = Signal(6), Signal(1), Signal(17)
+        row = Signal(6)
+        phase = Signal(1)
+        summed = Signal(17)
         ends = nested_loops(
             m,
             fires(rows),

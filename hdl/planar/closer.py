@@ -63,8 +63,11 @@ def _invert(m: Module, operands: Any, results: Any, is_root: Any) -> None:
     slack = Signal(point + 5)  # what is left of 1, divided by b
     base = Signal(point + 4)  # s, or 2 * q * s
     share = Signal(point + 2)  # 0, or b * s
-    quotient, steps_left = Signal(QUOTIENT_BITS), Signal(range(QUOTIENT_BITS + 1))
-    negative, exponent, vanishes = Signal(), Signal.like(operands.p.exponent), Signal()
+    quotient = Signal(QUOTIENT_BITS)
+    steps_left = Signal(range(QUOTIENT_BITS + 1))
+    negative = Signal()
+    exponent = Signal.like(operands.p.exponent)
+    vanishes = Signal()
     without_reset(slack, base, share, quotient, negative, exponent, vanishes)
 
     m.d.comb += operands.ready.eq((steps_left == 0) & ~results.valid)

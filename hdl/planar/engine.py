@@ -103,7 +103,8 @@ class PlanarEngine(wiring.Component):
         """Ask for the sources. For offset and gain, each span needs both rows of source 2."""
         connect(m, self._walker(m, "source1", ROW_VALUES).spans, flipped(self.sources[0].spans))
         wanted, asked = self._walker(m, "source2", ROW_VALUES).spans, self.sources[1].spans
-        has_gain, wants_gain = self.task.task_type == TaskType.OFFSET_GAIN, Signal()
+        has_gain = self.task.task_type == TaskType.OFFSET_GAIN
+        wants_gain = Signal()
         m.d.sync += wants_gain.eq(wants_gain ^ fires(asked))
         m.d.comb += [
             *assign(asked, valid=wanted.valid & rules.two_sources(self.task), payload=wanted.p),
@@ -116,7 +117,8 @@ class PlanarEngine(wiring.Component):
         first, second = (source.rows for source in self.sources)
         has_second = named(m, "has_second", rules.two_sources(self.task))
         has_gain = named(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
-        offset, has_offset = Signal(16, reset_less=True), Signal()
+        offset = Signal(16, reset_less=True)
+        has_offset = Signal()
         part = chunks.spans.p.x[log2(self.width) : SLOT_BITS]
         uses_up = named(m, "uses_up", fires(chunks.spans) & (chunks.ends_row | part.all()))
         lacks_offset = named(m, "lacks_offset", has_gain & ~has_offset)
@@ -135,7 +137,9 @@ class PlanarEngine(wiring.Component):
 
     def _constants(self, m: Module) -> tuple[Any, Any]:
         """The task's settings, with its constants normalised once for all lanes."""
-        task, recipe, ending = self.task, Recipe.create(), Ending.create()
+        task = self.task
+        recipe = Recipe.create()
+        ending = Ending.create()
         has_gain = task.task_type == TaskType.OFFSET_GAIN
         changes = [name for name in Recipe.members if name.startswith("source")]
         m.d.comb += [

@@ -55,11 +55,12 @@ class Reducer(wiring.Component):
             level = {f"term{index}": self._combine(a, b) for index, (a, b) in pairs}
         p.finish(level["term0"])
 
-        planes, is_first = stream.Signature(EXACT).create(), Signal(init=1)
+        planes = stream.Signature(EXACT).create()
+        is_first = Signal(init=1)
+        is_last = ends_plane()
         m.d.comb += parts.ready.eq(has_room(planes))
         with m.If(parts.ready):
-            m.d.sync += planes.valid.eq(parts.valid & ends_plane())
-        is_last = ends_plane()
+            m.d.sync += planes.valid.eq(parts.valid & is_last)
         with m.If(named(m, "accumulates", fires(parts))):
             total = without_reset(planes.payload)
             m.d.sync += total.eq(Mux(is_first, parts.payload, self._combine(total, parts.payload)))

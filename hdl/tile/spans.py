@@ -57,7 +57,10 @@ class Walker(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         size, step = self.extents, fires(self.spans)
-        group, channel, y, x = Signal(13), Signal(17), Signal(15), Signal(15)
+        group = Signal(13)
+        channel = Signal(17)
+        y = Signal(15)
+        x = Signal(15)
         ends = nested_loops(
             m,
             step,

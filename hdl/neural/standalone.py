@@ -1,0 +1,86 @@
+"""The lane and the accumulator with their own control and readout, for use by themselves.
+
+In the engine, all lanes share one set of strobes and a few scalers.
+"""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.fp16 import ONE
+from openane.hdl.neural.accumulator import TERM, Accumulator, saturated
+from openane.hdl.neural.mac_lane import MacLane, unpack
+from openane.hdl.neural.scaler import Scaler, multiply_scales
+from openane.hdl.streams import Queue, assign, fires, named
+
+Sums = stream.Signature(data.StructLayout({"value": 16, "saturated": 1}))
+"""Each sum, times `scale` and `post_scale`, as fp16."""
+
+
+class AccumulatorUnit(wiring.Component):
+    """Sum terms in units of 2**-16, one a cycle, up to each that is marked `last`."""
+
+    terms: In(stream.Signature(data.StructLayout({"value": TERM, "last": 1})))
+    scale: In(16, init=ONE)
+    post_scale: In(16, init=ONE)
+    sums: Out(Sums)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.accumulator = accumulator = Accumulator()
+        (add,), first, capture = _control(m, self, self.terms, accumulator.total, stages=1)
+        m.d.comb += assign(accumulator, term=self.terms.p.value, add=add, first=first)
+        m.d.comb += accumulator.capture.eq(capture)
+        return m
+
+
+class MacLaneUnit(wiring.Component):
+    """Sum the products of fp16 pairs, one a cycle, up to each that is marked `last`."""
+
+    pairs: In(stream.Signature(data.StructLayout({"x": 16, "w": 16, "last": 1})))
+    scale: In(16, init=ONE)
+    post_scale: In(16, init=ONE)
+    sums: Out(Sums)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.lane = lane = MacLane()
+        (multiply, align, add), first, capture = _control(m, self, self.pairs, lane.total, stages=3)
+        m.d.comb += [
+            *unpack(lane.x, self.pairs.p.x),
+            *unpack(lane.w, self.pairs.p.w),
+            *assign(lane.strobes, multiply=multiply, align=align, add=add),
+            *assign(lane.strobes, first=first, capture=capture),
+        ]
+        return m
+
+
+def _control(m: Module, unit: Any, source: Any, total: Any, stages: int) -> tuple[Any, Any, Any]:
+    """Read `total` out to `unit.sums`. Returns a strobe for each stage, `first` and `capture`."""
+    m.submodules.scaler = scaler = Scaler()
+    m.submodules.flags = flags = Queue(1, 8)
+    advance = named(m, "advance", scaler.i.ready)
+    valid, last = [source.valid], [source.valid & source.p.last]
+    for stage in range(1, stages + 1):
+        valid.append(Signal(name=f"valid{stage}"))
+        last.append(Signal(name=f"last{stage}"))
+        with m.If(advance):
+            m.d.sync += [valid[-1].eq(valid[-2]), last[-1].eq(last[-2])]
+    first = Signal(init=1)
+    with m.If(advance):
+        m.d.sync += scaler.i.valid.eq(last[-1])
+        with m.If(valid[-2]):
+            m.d.sync += first.eq(last[-2])
+    m.d.comb += [
+        source.ready.eq(advance),
+        scaler.i.payload.eq(total),
+        *multiply_scales(scaler.factor, unit.scale, unit.post_scale),
+        *assign(flags.i, valid=fires(scaler.i), payload=saturated(total)),
+        unit.sums.valid.eq(scaler.o.valid),
+        *assign(unit.sums.p, value=scaler.o.payload, saturated=flags.o.payload),
+        scaler.o.ready.eq(unit.sums.ready),
+        flags.o.ready.eq(fires(unit.sums)),
+    ]
+    return [advance & each for each in valid[:-1]], first, advance & last[-1]

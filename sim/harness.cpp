@@ -1,0 +1,129 @@
+// The clock loop and the host's register bus, as a C library that Python loads.
+
+#include <memory>
+#include <new>
+
+#include "Vopenane.h"
+#include "memory.h"
+#if VM_TRACE
+#include "Vopenane___024root.h"
+#include "waveform.h"
+#endif
+
+namespace {
+
+constexpr int RESET_CYCLES = 4;
+constexpr int ACCESS_CYCLES = 1000;  // after which a register access is given up
+constexpr uint32_t WIDEST_BEAT = 64;
+
+struct Simulator {
+    VerilatedContext context;
+    std::unique_ptr<Vopenane> top;
+    Memory<Vopenane> memory;
+#if VM_TRACE
+    Waveform waveform;
+#endif
+
+    explicit Simulator(Timing timing) : memory(timing) {
+        context.threads(1);
+        context.traceEverOn(VM_TRACE);
+        top = std::make_unique<Vopenane>(&context, "");
+        top->rst = 1;
+        for (int i = 0; i < RESET_CYCLES; i++) tick();
+        top->rst = 0;
+    }
+
+    void record() {
+#if VM_TRACE
+        waveform.record(top->rootp->openane__DOT__task_number);
+#endif
+    }
+
+    // One cycle. `before_edge` sees the outputs as the clock edge does.
+    template <class Observer>
+    void tick(Observer before_edge) {
+        memory.drive(*top);
+        top->clk = 0;
+        top->eval();
+        record();
+        if (!top->rst) memory.sample(*top);
+        before_edge();
+        top->clk = 1;
+        top->eval();
+        record();
+    }
+
+    void tick() { tick([] {}); }
+};
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+Simulator* ane_open(uint32_t bytes_per_cycle, uint32_t latency, int64_t stall_seed) {
+    return new Simulator({bytes_per_cycle, latency, stall_seed});
+}
+
+void ane_close(Simulator* sim) { delete sim; }
+
+#if VM_TRACE
+bool ane_trace(Simulator* sim, const char* path, uint32_t first_task, uint32_t last_task) {
+    return sim->waveform.open(*sim->top, path, first_task, last_task);
+}
+#endif
+
+// Replace the memory by zeros, in whole beats. Returns null if there is no room.
+uint8_t* ane_map_memory(Simulator* sim, uint64_t size) {
+    try {
+        sim->memory.bytes.assign((std::max<uint64_t>(size, 1) + WIDEST_BEAT - 1) / WIDEST_BEAT * WIDEST_BEAT, 0);
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+    return sim->memory.bytes.data();
+}
+
+// Both accesses return -1 if the engine does not answer.
+int64_t ane_read(Simulator* sim, uint32_t address) {
+    Vopenane& top = *sim->top;
+    top.s_axil_araddr = address;
+    top.s_axil_arvalid = top.s_axil_rready = 1;
+    int64_t value = -1;
+    for (int i = 0; i < ACCESS_CYCLES && value < 0; i++) {
+        bool taken = false;
+        sim->tick([&] {
+            taken = top.s_axil_arready;
+            if (top.s_axil_rvalid) value = top.s_axil_rdata;
+        });
+        if (taken) top.s_axil_arvalid = 0;
+    }
+    return value;
+}
+
+int64_t ane_write(Simulator* sim, uint32_t address, uint32_t value) {
+    Vopenane& top = *sim->top;
+    top.s_axil_awaddr = address;
+    top.s_axil_wdata = value;
+    top.s_axil_wstrb = 0xF;
+    top.s_axil_awvalid = top.s_axil_wvalid = top.s_axil_bready = 1;
+    bool answered = false;
+    for (int i = 0; i < ACCESS_CYCLES && !answered; i++) {
+        bool address_taken = false, data_taken = false;
+        sim->tick([&] {
+            address_taken = top.s_axil_awready;
+            data_taken = top.s_axil_wready;
+            answered = top.s_axil_bvalid;
+        });
+        if (address_taken) top.s_axil_awvalid = 0;
+        if (data_taken) top.s_axil_wvalid = 0;
+    }
+    return answered ? 0 : -1;
+}
+
+// Run for `cycles`, or until the interrupt.
+void ane_run(Simulator* sim, uint32_t cycles) {
+    while (cycles-- && !sim->top->irq) sim->tick();
+}
+
+}
+#pragma GCC visibility pop

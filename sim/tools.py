@@ -1,0 +1,138 @@
+"""Finding the outside programs, and saying how to get those that are missing."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from openane.isa.errors import ToolError
+
+CONDA_COMMAND = "micromamba install -c conda-forge"
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    version: tuple[int, ...]
+    banner: str
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    purpose: str
+    programs: tuple[str, ...]
+    version_flag: str
+    oldest: tuple[int, ...]
+    advice: str
+
+    def find(self) -> Found:
+        """The first of the programs that is recent enough. Raises `ToolError` if none is."""
+        problem = f"{self.name} was not found"
+        for path in _candidates(self.programs):
+            found = _identify(path, self.version_flag)
+            if found is None:
+                problem = f"{path} does not run"
+            elif found.version >= self.oldest:
+                return found
+            else:
+                problem = f"{found.banner} is too old: {_dotted(self.oldest)} or later is needed"
+        raise ToolError(f"{problem}. {self.advice}")
+
+    def is_usable(self) -> bool:
+        try:
+            self.find()
+        except ToolError:
+            return False
+        return True
+
+
+def search_path() -> str:
+    """PATH, and then the tools that the checkout's set-up script installs beside this Python."""
+    beside = [Path(sys.prefix, "tools", "bin"), Path(sys.prefix, "bin")]
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, beside)])
+
+
+def run(command: Sequence[str | Path], directory: Path) -> str:
+    """Run a tool to its end. Returns what it printed, or raises `ToolError` with that."""
+    try:
+        done = subprocess.run(
+            command,
+            cwd=directory,
+            env={**os.environ, "PATH": search_path()},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise ToolError(f"cannot run {command[0]}: {error.strerror}") from None
+    if done.returncode:
+        reason = "\n".join((done.stderr or done.stdout).splitlines()[:12]) or "it was killed"
+        raise ToolError(f"{Path(command[0]).name} failed:\n{reason}")
+    return done.stdout
+
+
+def _candidates(programs: Sequence[str]) -> list[Path]:
+    folders = search_path().split(os.pathsep)
+    found = (shutil.which(each, path=folder) for each in programs for folder in folders if each)
+    return list(dict.fromkeys(Path(each).absolute() for each in found if each))
+
+
+def _identify(path: Path, flag: str) -> Found | None:
+    try:
+        banner = run([path, flag], path.parent).partition("\n")[0]
+    except ToolError:
+        return None
+    numbers = re.search(r"\s(\d+)\.(\d+)", banner)
+    return Found(path, tuple(map(int, numbers.groups())), banner) if numbers else None
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(f"{n:03}" if i and version[0] == 5 else str(n) for i, n in enumerate(version))
+
+
+VERILATOR = Tool(
+    "Verilator",
+    "the fast simulator",
+    ("verilator",),
+    "--version",
+    (5, 36),
+    f"Get it with `{CONDA_COMMAND} verilator`, or see https://verilator.org/guide/latest/install.html",
+)
+COMPILER = Tool(
+    "A C++ compiler",
+    "builds the fast simulator",
+    (
+        os.environ.get("CXX", ""),
+        "g++",
+        "clang++",
+        "c++",
+        f"{platform.machine()}-conda-linux-gnu-c++",
+    ),
+    "--version",
+    (9,),
+    f"Get one with `apt install g++` or `{CONDA_COMMAND} cxx-compiler`",
+)
+ICARUS = Tool(
+    "Icarus Verilog",
+    "the second simulator of the testbenches",
+    ("iverilog",),
+    "-V",
+    (11,),
+    f"Get it with `apt install iverilog` or `{CONDA_COMMAND} iverilog`",
+)
+YOSYS = Tool(
+    "Yosys",
+    "synthesis",
+    ("yosys",),
+    "-V",
+    (0, 23),
+    f"Get it with `apt install yosys` or `{CONDA_COMMAND} yosys`",
+)
+TOOLS = (VERILATOR, COMPILER, ICARUS, YOSYS)

@@ -1,0 +1,86 @@
+"""The Verilator simulator as a `Device`. No Python runs while the clock does."""
+
+import ctypes
+import os
+from ctypes import c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+from openane.isa.config import Config
+from openane.isa.errors import EngineFault, InputError, ToolError
+from openane.isa.registers import ADDRESS_BITS
+from openane.isa.timing import MEMORY_LATENCY, memory_bandwidth
+
+CYCLES_PER_WAIT = 4096
+"""Few enough that the log of counters cannot fill, and that Ctrl-C is answered quickly."""
+
+_FUNCTIONS = {
+    "ane_open": (c_void_p, [c_uint32, c_uint32, c_int64]),
+    "ane_close": (None, [c_void_p]),
+    "ane_trace": (c_bool, [c_void_p, c_char_p, c_uint32, c_uint32]),
+    "ane_map_memory": (c_void_p, [c_void_p, c_uint64]),
+    "ane_read": (c_int64, [c_void_p, c_uint32]),
+    "ane_write": (c_int64, [c_void_p, c_uint32, c_uint32]),
+    "ane_run": (None, [c_void_p, c_uint32]),
+}
+
+
+class VerilatedDevice:
+    def __init__(self, library: Path, config: Config, stall_seed: int | None = None) -> None:
+        try:
+            self._library = ctypes.CDLL(str(library))
+        except OSError as error:
+            raise ToolError(f"cannot load the simulator: {error}") from None
+        for name, (result, arguments) in _FUNCTIONS.items():
+            if (function := getattr(self._library, name, None)) is not None:
+                function.restype, function.argtypes = result, arguments
+        seed = -1 if stall_seed is None else stall_seed % (1 << 63)
+        self._open = self._library.ane_open(memory_bandwidth(config), MEMORY_LATENCY, seed)
+        self.map_memory(0)
+
+    def trace(self, path: Path, tasks: range | None) -> None:
+        first, last = (0, 0xFFFFFFFF) if tasks is None else (tasks[0], min(tasks[-1], 0xFFFF))
+        if not self._library.ane_trace(self._handle, os.fsencode(path), min(first, 1 << 20), last):
+            raise InputError(f"cannot write {path}")
+
+    def read_register(self, offset: int) -> int:
+        return _answer(self._library.ane_read(self._handle, offset % (1 << ADDRESS_BITS)))
+
+    def write_register(self, offset: int, value: int) -> None:
+        _answer(self._library.ane_write(self._handle, offset % (1 << ADDRESS_BITS), value))
+
+    def map_memory(self, size: int) -> None:
+        self._size, self._memory = 0, self._library.ane_map_memory(self._handle, size)
+        if not self._memory:
+            raise MemoryError
+        self._size = size
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        return bytes((ctypes.c_char * size).from_address(self._locate(address, size)))
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        ctypes.memmove(self._locate(address, len(data)), bytes(data), len(data))
+
+    def wait(self) -> None:
+        self._library.ane_run(self._handle, CYCLES_PER_WAIT)
+
+    def close(self) -> None:
+        handle, self._open, self._size = self._open, None, -1
+        if handle is not None:
+            self._library.ane_close(handle)
+
+    @property
+    def _handle(self) -> int:
+        if self._open is None:
+            raise InputError("this simulator is closed")
+        return int(self._open)
+
+    def _locate(self, address: int, size: int) -> int:
+        if not 0 <= address <= address + size <= self._size:
+            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
+        return int(self._memory) + address
+
+
+def _answer(value: int) -> int:
+    if value < 0:
+        raise EngineFault("the engine does not answer on its register bus")
+    return value
