@@ -19,7 +19,7 @@ def elementwise_task(shape: Shape, **fields: Any) -> Task:
     sizes: dict[str, Any] = {"cin": channels, "cout": channels, "hin": rows, "hout": rows}
     if fields.get("task_type", TaskType.NEURAL) == TaskType.NEURAL:
         sizes |= {"op_mode": int(OpMode.BYPASS), "unicast": 1}
-    return Task(**(sizes | {"groups": groups, "win": columns, "wout": columns} | fields))
+    return replace(Task(groups=groups, win=columns, wout=columns, **sizes), **fields)
 
 
 def convolution_task(shape: Shape, cout: int, kernel: int = 1, pad: int = 0, **fields: Any) -> Task:

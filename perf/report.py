@@ -14,8 +14,11 @@ FORMAT = 1
 MEMORY_BYTES_PER_CYCLE = 60
 """The simulated memory's default rate, which is the M1's 68 GB/s at 1.14 GHz."""
 _ALWAYS_COUNTED = COUNTERS[:2]
+STALL_COUNTERS = tuple(name for name in COUNTERS if name.endswith("_stalls"))
+BYTE_COUNTERS = tuple(name for name in COUNTERS if name.endswith("_bytes"))
 
 Report = dict[str, Any]
+Row = dict[str, Any]
 
 
 def memory_rate(config: Config) -> int:
@@ -27,6 +30,28 @@ def lane_use(macs: int, cycles: int | None, config: Config) -> float | None:
     return macs / (config.total_lanes * cycles) if cycles else None
 
 
+def task_rows(program: Program) -> list[Row]:
+    """What every table of tasks starts with."""
+    return [
+        {"task": number, "layer": layer, "operation": describe(task), "macs": task.macs}
+        for number, (task, layer) in enumerate(zip(program.tasks, program.layers, strict=True))
+    ]
+
+
+def by_layer(tasks: Sequence[Row], summed: Sequence[str]) -> list[Row]:
+    """A row for each layer, with its tasks and their totals. A task in no layer stands alone."""
+    members: dict[str | int, list[Row]] = {}
+    for row in tasks:
+        members.setdefault(row["layer"] or row["task"], []).append(row)
+    layers = []
+    for key, rows in members.items():
+        operation = max(rows, key=lambda row: row["macs"])["operation"]
+        name = key if isinstance(key, str) else f"task {key}: {operation}"
+        totals = {column: sum(row[column] or 0 for row in rows) for column in summed}
+        layers.append({"name": name, "operation": operation, "tasks": rows, **totals})
+    return layers
+
+
 def make_report(
     name: str,
     program: Program,
@@ -36,13 +61,12 @@ def make_report(
     batch: int | None = None,
 ) -> Report:
     """Figures are totals over a batch. Those that need a clock are None if `cycles` is."""
-    tasks: list[dict[str, Any]] = []
-    for number, (task, counted) in enumerate(zip(program.tasks, counters, strict=True)):
-        row: dict[str, Any] = {"task": number, "layer": program.layers[number]}
-        row |= {"operation": describe(task), "macs": task.macs * (batch or 1)}
+    tasks = task_rows(program)
+    for row, counted in zip(tasks, counters, strict=True):
+        row["macs"] *= batch or 1
         for key, value in asdict(counted).items():
             row[key] = value if cycles is not None or key in _ALWAYS_COUNTED else None
-        tasks.append(row | {"use": lane_use(row["macs"], row["cycles"], config)})
+        row["use"] = lane_use(row["macs"], row["cycles"], config)
     macs = sum(row["macs"] for row in tasks)
     return {
         "format": FORMAT,

@@ -7,4 +7,6 @@ failed check. It raises `openane.Error` for anything else, and `host/cli.py` rep
 COMMANDS = {
     "run": "Run a program or a model on the RTL or on the golden model.",
     "inspect": "Show a program's tensors, BARs and tasks.",
+    "probe": "Run published measurements of Apple's silicon, and compare.",
+    "chips": "Show Apple's chips and the operations that each has.",
 }

@@ -10,10 +10,10 @@ from openane.host.preflight import l2_bytes
 from openane.isa.config import load_config
 from openane.isa.descriptor import changed_fields
 from openane.isa.extensions import extensions_used
-from openane.isa.layers import describe
 from openane.isa.program import CONSTANTS_BAR, SCRATCH_BAR, STREAM_BAR, Program
 from openane.isa.task import Place, Task
 from openane.isa.views import Operand, operands, stored_shape, view_of
+from openane.perf.report import task_rows
 
 FORMAT = 1
 _ROLES = {STREAM_BAR: "task stream", CONSTANTS_BAR: "constants", SCRATCH_BAR: "scratch"}
@@ -48,16 +48,8 @@ def _summary(program: Program) -> dict[str, Any]:
         for bar, pointer in sorted(program.bars.items())
     ]
     tasks = [
-        {
-            "task": number,
-            "layer": program.layers[number],
-            "operation": describe(task),
-            "words": words,
-            "macs": task.macs,
-            "extensions": extensions_used([task]),
-            "fields": asdict(task),
-        }
-        for number, (_, words, task) in enumerate(program.descriptors)
+        row | {"words": words, "extensions": extensions_used([task]), "fields": asdict(task)}
+        for row, (_, words, task) in zip(task_rows(program), program.descriptors, strict=True)
     ]
     return {
         "format": FORMAT,
