@@ -22,9 +22,10 @@ from openane.isa.task import Task
 
 @dataclass(frozen=True)
 class Probe:
-    """A model's tensor, times `2 ** exponent`, that lies `offset` bytes from its BAR after a run."""
+    """A model's tensor times `2 ** exponent`, which `task` finishes at `offset` from its BAR."""
 
     layer: str
+    task: int
     tensor: Tensor
     offset: int
     exponent: int
@@ -52,6 +53,7 @@ def emit(
     tasks: list[Task] = []
     layers: list[str] = []
     writers: dict[Storage, int] = {}
+    finished = [0]
     for number, step in enumerate(lowered.steps):
         with in_layer(step.layer):
             for task in _tasks(step, number, allocation, config):
@@ -63,9 +65,10 @@ def emit(
                 tasks.append(task)
                 layers.append(step.layer)
         writers[step.result.storage] = len(tasks) - 1
+        finished.append(len(tasks) - 1)
 
     probes = [
-        _probe(node, layout, allocation)
+        _probe(node, layout, finished[lowered.steps_until[node]], allocation)
         for node, layout in lowered.layouts.items()
         if probed and layout.storage in writers and _is_news(node)
     ]
@@ -105,11 +108,10 @@ def _is_news(node: Node) -> bool:
     return bool(node.tensor)
 
 
-def _probe(node: Node, layout: Layout, allocation: Allocation) -> Probe:
+def _probe(node: Node, layout: Layout, task: int, allocation: Allocation) -> Probe:
     bar, offset = allocation.address(layout)
     assert bar is not None
     digits = [digit for digits in layout.axes for digit in digits]
     sizes, strides = tuple(size for size, _ in digits), tuple(2 * step for _, step in digits)
-    return Probe(
-        node.layer, Tensor(node.tensor, bar, node.shape, sizes, strides), offset, node.exponent
-    )
+    tensor = Tensor(node.tensor, bar, node.shape, sizes, strides)
+    return Probe(node.layer, task, tensor, offset, node.exponent)

@@ -41,6 +41,8 @@ Homes = dict[Node, Layout]
 class Lowered:
     steps: list[Step]
     layouts: dict[Node, Layout]
+    steps_until: dict[Node, int]
+    """How many steps have run when a node is complete."""
 
 
 def lower(
@@ -48,14 +50,16 @@ def lower(
 ) -> Lowered:
     def run(homes: Homes) -> Lowered:
         schedule, layouts = Schedule(), dict(zip(graph.inputs, inputs, strict=True))
+        steps_until = dict.fromkeys(graph.inputs, 0)
         for node in graph.nodes()[len(inputs) :]:
             schedule.layer, sources = node.layer, [layouts[each] for each in node.inputs]
             with in_layer(node.layer):
                 layouts[node] = _lower(schedule, node, sources, homes.get(node), config)
+            steps_until[node] = len(schedule.steps)
         for node, output in zip(graph.outputs.values(), outputs, strict=True):
             schedule.layer = node.layer
             schedule.copy(layouts[node], output)
-        return Lowered(schedule.steps, layouts)
+        return Lowered(schedule.steps, layouts, steps_until)
 
     return run(_homes(graph, outputs, run({}).layouts))
 
