@@ -45,7 +45,8 @@ class Schedule:
 
 
 def constant(values: np.ndarray, order: Sequence[int] | None = None) -> Layout:
-    stored = fp16_values(values, "a constant").transpose(order).ravel()
+    order = range(values.ndim) if order is None else order
+    stored = fp16_values(values, "a constant").transpose(tuple(order)).ravel()
     return Layout.dense(values.shape, order, Storage(stored.size, values=stored))
 
 

@@ -62,8 +62,12 @@ class InputSizes:
                 raise InputError(f"a shape is given for {name!r}, but the model has only {known}")
         shapes = {}
         for name, axes in declared.items():
-            sample = samples[name].shape if name in samples else (defaults or {}).get(name)
-            shapes[name] = given.get(name) or _shape(name, axes, symbols, sample)
+            sample, default = samples.get(name), (defaults or {}).get(name)
+            if default and (sample is None or sample.shape[-len(default) :] == default):
+                shapes[name] = given.get(name, default)
+            else:
+                seen = None if sample is None else sample.shape
+                shapes[name] = given.get(name) or _shape(name, axes, symbols, seen)
         return shapes
 
 

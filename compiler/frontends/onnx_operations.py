@@ -137,7 +137,7 @@ OPERATIONS |= {
 def _prelu(c: Call) -> Node:
     slope = as_node(c[1])
     if c.opset < 7 and slope.ndim == 1 and c.x.ndim > 1:
-        return arithmetic.leaky_relu(c.x, reshape(slope, (-1,) + (1,) * (c.x.ndim - 2)))
+        return arithmetic.channel_leaky_relu(c.x, slope)
     return arithmetic.leaky_relu(c.x, slope)
 
 
@@ -234,7 +234,7 @@ def _conv_transpose(c: Call) -> Node:
 @_operation("Gemm")
 def _gemm(c: Call) -> Node:
     def turned(x: Any, flag: str) -> Any:
-        return x if not c.get(flag) else products.swap_last(x) if isinstance(x, Node) else x.T
+        return products.swap_last(as_node(x)) if c.get(flag) else x
 
     y = affine(products.matmul(turned(c[0], "transA"), turned(c[1], "transB")), c.get("alpha", 1.0))
     if c[2] is None:
@@ -394,7 +394,7 @@ def _lp_norm(c: Call) -> Node:
 @_operation("LRN")
 def _lrn(c: Call) -> Node:
     settings = c.attributes["size"], c.get("alpha", 1e-4), c.get("beta", 0.75), c.get("bias", 1.0)
-    return arithmetic.multiply(c.x, resampling.local_response_norm(c.x, *settings))
+    return resampling.local_response_norm(c.x, *settings)
 
 
 # Shapes

@@ -134,6 +134,10 @@ def leaky_relu(x: Node, slope: Operand) -> Node:
     return subtract(relu(x), multiply(relu(affine(x, -1)), slope))
 
 
+def channel_leaky_relu(x: Node, slopes: Operand) -> Node:
+    return leaky_relu(x, reshape(as_node(slopes), (-1,) + (1,) * (x.ndim - 2)))
+
+
 def absolute(x: Node) -> Node:
     return leaky_relu(x, -1.0)
 
@@ -152,6 +156,10 @@ def sigmoid(x: Node) -> Node:
 
 def tanh(x: Node) -> Node:
     return activate(x, curves.TANH)
+
+
+def scaled_tanh(x: Node, outer: float, inner: float) -> Node:
+    return affine(tanh(affine(x, inner)), outer)
 
 
 def erf(x: Node) -> Node:

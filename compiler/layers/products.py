@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openane.compiler.graph import Constant, Conv, MatMul, Node, Pair, Unsupported
-from openane.compiler.layers.arithmetic import add, affine, softmax, tanh
+from openane.compiler.layers.arithmetic import add, affine, scaled_tanh, softmax
 from openane.compiler.layers.shaping import (
     Operand,
     as_node,
@@ -203,7 +203,7 @@ def attention(
     """Scaled dot-product attention over the last two axes, with additive masks."""
     scores = affine(matmul(q, swap_last(k)), q.shape[-1] ** -0.5 if scale is None else scale)
     if cap:
-        scores = affine(tanh(affine(scores, 1 / cap)), cap)
+        scores = scaled_tanh(scores, cap, 1 / cap)
     for mask in masks:
         scores = add(scores, mask)
     return matmul(softmax(scores, [-1]), v)

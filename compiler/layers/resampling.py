@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from openane.compiler.graph import MaxPool, Node, Pair
-from openane.compiler.layers.arithmetic import affine, mean, power, reduce, square
+from openane.compiler.layers.arithmetic import affine, mean, multiply, power, reduce, square
 from openane.compiler.layers.products import conv, mix, positions
 from openane.compiler.layers.shaping import move_axis, pad, repeat, reshape, take, window
 from openane.compiler.limits import KERNEL_LIMITS, MAX_PADDING
@@ -84,11 +84,10 @@ def average_pool(
 
 
 def local_response_norm(x: Node, size: int, alpha: float, beta: float, bias: float) -> Node:
-    """The factor that LRN multiplies by."""
     rows = move_axis(reshape(square(affine(x, math.sqrt(alpha))), (*x.shape[:2], 1, -1)), 1, 2)
     pads = [((size - 1) // 2, size // 2), (0, 0)]
     energy = reshape(average_pool(rows, (size, 1), (1, 1), pads, pads), x.shape)
-    return power(affine(energy, 1, bias), -beta)
+    return multiply(x, power(affine(energy, 1, bias), -beta))
 
 
 def source_positions(size: int, target: int, mode: str, scale: float | None = None) -> np.ndarray:

@@ -88,6 +88,8 @@ def transpose(x: Node, order: Iterable[int]) -> Node:
     if sorted(axes) != list(range(x.ndim)):
         raise InputError(f"{axes} is not an order of the axes of {x.shape}")
     shape = tuple(x.shape[axis] for axis in axes)
+    if isinstance(x.op, Constant):
+        return as_node(x.op.values.transpose(axes))
     moved = [axis for axis in axes if x.shape[axis] > 1]
     return reshape(x, shape) if moved == sorted(moved) else Node(Transpose(axes), (x,), shape)
 

@@ -1,0 +1,88 @@
+"""Opening a Core ML file or package, and what its description says about inputs and outputs."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from openane.compiler.frontends.mil_reader import read_program
+from openane.compiler.frontends.model import MAX_MODEL_BYTES, Declared, InputSizes, Model
+from openane.compiler.frontends.network_reader import read_network
+from openane.compiler.graph import Shape
+from openane.isa.errors import InputError
+from openane.isa.files import read_file
+
+_GREY_SPACES = (10, 40)
+
+
+def read_coreml(path: Path, sizes: InputSizes) -> Model:
+    file = _root_model(path) if path.is_dir() else path
+    contents = read_file(file, limit=MAX_MODEL_BYTES)
+    with _quiet():
+        from coremltools.proto.Model_pb2 import Model as Specification
+        from google.protobuf.message import DecodeError
+
+        try:
+            spec = Specification.FromString(contents)
+        except (DecodeError, ValueError):
+            raise InputError("it is damaged, or is not a Core ML model") from None
+        if not (kind := spec.WhichOneof("Type")):
+            raise InputError("it is damaged or empty: it holds no network")
+        if kind != "mlProgram" and not kind.startswith("neuralNetwork"):
+            raise InputError(f"it is a Core ML {kind}; only networks and ML Programs compile")
+        if not spec.description.output:
+            raise InputError("it has no outputs of its own, or several functions")
+        inputs = {each.name: _input(each) for each in spec.description.input}
+        shapes = sizes.resolve(
+            {name: axes for name, (axes, _) in inputs.items()},
+            {name: default for name, (_, default) in inputs.items() if default and all(default)},
+        )
+        if kind == "mlProgram":
+            return read_program(spec, file.parent / "weights", shapes)
+        return read_network(spec, getattr(spec, kind), shapes)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """coremltools warns of every macOS library that it misses, and reading needs none of them."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _root_model(package: Path) -> Path:
+    try:
+        manifest = json.loads(read_file(package / "Manifest.json", limit=1 << 20))
+        entry = manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"]
+        file = package / "Data" / entry
+        is_inside = file.resolve().is_relative_to(package.resolve()) or file.is_symlink()
+    except (LookupError, RecursionError, TypeError, ValueError):
+        raise InputError("its Manifest.json is damaged") from None
+    if not is_inside:
+        raise InputError("its Manifest.json names a file outside the package")
+    return Path(file)
+
+
+def _input(feature: Any) -> tuple[Declared, Shape]:
+    """An input's axes, and its default shape. An image is (1, colours, height, width)."""
+    match feature.type.WhichOneof("Type"):
+        case "multiArrayType":
+            array = feature.type.multiArrayType
+            default, is_flexible = tuple(array.shape), array.WhichOneof("ShapeFlexibility")
+            if not default:
+                return None, default
+            return [None] * len(default) if is_flexible or not all(default) else default, default
+        case "imageType":
+            image = feature.type.imageType
+            colours = 1 if image.colorSpace in _GREY_SPACES else 3
+            default = (1, colours, image.height, image.width)
+            is_flexible = image.WhichOneof("SizeFlexibility") or not all(default)
+            return (1, colours, None, None) if is_flexible else default, default
+    raise InputError(f"input {feature.name!r} is neither an array nor an image")
