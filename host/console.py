@@ -15,6 +15,7 @@ from rich.table import Table
 LOG_SECONDS = 10
 """Time between two lines of progress where stderr is no terminal."""
 _FIRST_LOG_SECONDS = 2
+_SLOW_STAGES = ("Generating", "Building", "Waiting")
 
 
 def say(text: str = "") -> None:
@@ -71,7 +72,7 @@ class _Log:
     def tell(self, text: str) -> None:
         """Quick runs stay quiet. A build is always announced, as it may not report again."""
         now, stage = time.monotonic(), text.partition(" ")[0]
-        if now >= self._due or (stage != self._stage and stage == "Building"):
+        if now >= self._due or (stage != self._stage and stage in _SLOW_STAGES):
             note(f"[{now - self._start:4.0f} s] {text}")
             self._due = now + LOG_SECONDS
         self._stage = stage

@@ -1,0 +1,140 @@
+"""Write docs/registers.md from the definitions in isa/: `python docs/make_registers.py`."""
+
+import inspect
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+
+from openane.isa import registers
+from openane.isa.files import write_file
+from openane.isa.registers import TM, TQ, Cause, Counters, Extra, Waiting
+from openane.isa.rules import RULES
+from openane.isa.task import FIELDS, HEADER, PACKETS, Field
+
+PAGE = Path(__file__).with_name("registers.md")
+BLOCKS = {
+    0x00000: "Common",
+    0x04800: "L2",
+    0x08800: "Planar engine",
+    0x0C800: "Cores",
+    0x13800: "Tile DMA, sources",
+    0x17800: "Tile DMA, result",
+    0x1F800: "Kernel DMA",
+    HEADER: "Header",
+}
+
+
+def table(headings: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [headings.split(", "), ["---"] * len(headings.split(", ")), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def comments(definition: type) -> dict[str, str]:
+    """The comment beside each member, which is where registers.py documents it."""
+    return dict(re.findall(r"^ +(\w+)\b.* = .*  # (.*)$", inspect.getsource(definition), re.M))
+
+
+def register_table(kind: type[TM] | type[TQ] | type[Extra]) -> str:
+    meaning = comments(kind)
+    return table("Offset, Name, Meaning", ([f"{r:#05x}", r.name, meaning[r.name]] for r in kind))
+
+
+def field_row(field: Field) -> list[str]:
+    place = (
+        f"word {(field.address - HEADER) // 4}" if field.address >= HEADER else hex(field.address)
+    )
+    place += " + 4 per core" * (field.count > 1)
+    bits = f"{field.low + field.width - 1}:" * (field.width > 1) + str(field.low)
+    return [
+        place,
+        bits,
+        f"`{field.name}`",
+        field.doc + " (ignored)" * field.ignored,
+        field.evidence,
+    ]
+
+
+def field_tables() -> str:
+    def block(field: Field) -> int:
+        return max(first for first in BLOCKS if first <= field.address)
+
+    return "\n\n".join(
+        f"### {BLOCKS[first]}\n\n"
+        + table("Register, Bits, Field, Meaning, Evidence", map(field_row, fields))
+        for first, fields in groupby(FIELDS.values(), block)
+    )
+
+
+def render() -> str:
+    counters, causes = comments(Counters).items(), comments(Cause)
+    packets = ([BLOCKS[first], hex(first), count] for first, count in PACKETS.items())
+    rules = ([index, f"`{rule.field}`", rule.demand] for index, rule in enumerate(RULES))
+    waiting = ", ".join(f"{block.value} {block.name}" for block in Waiting)
+    return f"""\
+# Registers and task descriptors
+
+`python docs/make_registers.py` writes this page from `isa/`. Registers have 32 bits, and offsets
+are those of the Linux driver's window.
+
+## Task Manager
+
+The offsets, and the values that the driver writes, are measured on the M1. What is read back from
+the event and error registers is [our extension](extensions.md), but for the healthy value.
+
+{register_table(TM)}
+
+## Task queues
+
+Queue q of {registers.QUEUES} starts at {registers.TQ_BASE:#x} + {registers.TQ_STRIDE:#x} q.
+
+{register_table(TQ)}
+
+## Our own registers
+
+{register_table(Extra)}
+
+### Counters
+
+The log holds {registers.LOG_DEPTH} records, one a task. The golden model fills the first two words.
+
+{table("Word, Counter, Counts", ([n, f"`{k}`", text] for n, (k, text) in enumerate(counters)))}
+
+### Faults
+
+{table("ERROR1, Cause, Meaning", ([each.value, each.name, causes[each.name]] for each in Cause))}
+
+The watchdog's detail is a sum of {waiting}.
+
+## Task descriptors
+
+A descriptor is ten header words, an eleventh if `tde` is set, and then packets. A packet is one
+word, with its count minus one in bits 31:26 and a register's address in bits 25:0, followed by
+that many values. Registers that no packet writes are 0. Apple's compiler writes these packets:
+
+{table("Block, First register, Count", packets)}
+
+A field is *measured* if a run on an M1 shows its effect, *decoded* if Apple's programs use it and
+give the right results with it, and *reported* if only a source names it. Addresses and strides are
+in bytes. Hints that change no result, listed in `IGNORED_BITS` in `isa/task.py`, may have any
+value. Every other bit must be 0.
+
+{field_tables()}
+
+### Rules
+
+A task that breaks a rule is refused by the host, and stops the engine with `BAD_FIELD` and the
+rule's number. Each rule applies only to tasks that use the field; `isa/rules.py` says which.
+
+{table("Rule, Field, Must", rules)}
+
+## Sources
+
+The register map and the launch sequence come from Eileen Yoon's Linux driver (github.com/eiln/ane)
+and her m1n1 experiments. The fields were decoded from programs and notes published in
+tinygrad/tinygrad, allbilly/ane, joshuaswarren/mil-hwx-compiler and freedomtan/coreml_to_ane_hwx.
+"""
+
+
+if __name__ == "__main__":
+    write_file(PAGE, render())
