@@ -15,6 +15,7 @@ from rich.table import Table
 LOG_SECONDS = 10
 """Time between two lines of progress where stderr is no terminal."""
 _FIRST_LOG_SECONDS = 2
+_NAME_WIDTH = 40
 _SLOW_STAGES = ("Generating", "Building", "Waiting")
 
 
@@ -44,6 +45,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def shortened(name: str) -> str:
+    """Exporters give layers names of hundreds of characters, which differ most at their end."""
+    return name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
 
 
 def printable(text: str) -> str:

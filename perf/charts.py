@@ -77,7 +77,7 @@ def roofline(parent: Element, layers: Sequence[Row], lanes: int, rate: int) -> N
     corners = f"{LEFT},{y.pixel(lowest):.2f} {x.pixel(ridge):.2f},{roof:.2f} {RIGHT},{roof:.2f}"
     add(svg, "polyline", points=corners, class_="roof")
     limits = f"{lanes:,} lanes, {rate} bytes a cycle"
-    add(svg, "text", limits, x=RIGHT - 6, y=roof - 7, text_anchor="end")
+    add(svg, "text", limits, x=RIGHT - 6, y=roof - 14, text_anchor="end")
     total = sum(row["cycles"] for row in layers)
     for row, intensity, speed in points:
         radius = 4 + 8 * math.sqrt(row["cycles"] / total)

@@ -5,8 +5,9 @@ from xml.etree.ElementTree import Element, tostring
 
 from openane.isa.config import Config
 from openane.isa.registers import COUNTERS
+from openane.isa.timing import memory_bandwidth
 from openane.perf.charts import add, roofline, timeline
-from openane.perf.report import Report, Row, by_layer, lane_use, memory_rate
+from openane.perf.report import Report, Row, by_layer, lane_use
 
 _COLUMNS = {
     "macs": "MACs",
@@ -43,10 +44,10 @@ def render_page(report: Report) -> str:
             "p",
             "A point is a layer with MACs, and larger if it took longer. Hover for its name.",
         )
-        roofline(body, layers, config.total_lanes, memory_rate(config))
+        roofline(body, layers, config.total_lanes, memory_bandwidth(config))
         add(body, "h2", "Timeline")
         add(body, "p", _TIMELINE_NOTE)
-        timeline(body, report["tasks"], memory_rate(config))
+        timeline(body, report["tasks"], memory_bandwidth(config))
     else:
         add(
             body,
@@ -85,12 +86,13 @@ def _table(body: Element, layers: list[Row], config: Config, is_timed: bool) -> 
     keys = list(_COLUMNS) if is_timed else ["macs", "saturated", "infinite"]
     table = add(add(body, "div", class_="scrolls"), "table", id="layers")
     headings = add(add(table, "thead"), "tr")
-    for heading in ("Layer", "Tasks", *(_COLUMNS[key] for key in keys)):
+    for heading in ("Layer", "Operation", "Tasks", *(_COLUMNS[key] for key in keys)):
         add(headings, "th", heading, scope="col")
     rows = add(table, "tbody")
     for layer in layers:
         line = add(rows, "tr")
-        add(line, "th", layer["name"], scope="row", title=layer["operation"])
+        add(line, "th", layer["name"], scope="row", title=layer["name"])
+        add(line, "td", layer["operation"])
         add(line, "td", str(len(layer["tasks"])))
         values = layer | {"use": lane_use(layer["macs"], layer["cycles"], config)}
         for key in keys:

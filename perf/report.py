@@ -11,19 +11,12 @@ from openane.isa.program import Program
 from openane.isa.registers import COUNTERS, Counters
 
 FORMAT = 1
-MEMORY_BYTES_PER_CYCLE = 60
-"""The simulated memory's default rate, which is the M1's 68 GB/s at 1.14 GHz."""
 _ALWAYS_COUNTED = COUNTERS[:2]
 STALL_COUNTERS = tuple(name for name in COUNTERS if name.endswith("_stalls"))
 BYTE_COUNTERS = tuple(name for name in COUNTERS if name.endswith("_bytes"))
 
 Report = dict[str, Any]
 Row = dict[str, Any]
-
-
-def memory_rate(config: Config) -> int:
-    """Bytes a cycle, for reads and writes together."""
-    return min(MEMORY_BYTES_PER_CYCLE, config.bus_bytes)
 
 
 def lane_use(macs: int, cycles: int | None, config: Config) -> float | None:

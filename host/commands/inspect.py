@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from openane.host.commands import options as shared
-from openane.host.console import print_json, print_table, say
+from openane.host.console import print_json, print_table, say, shortened
 from openane.host.preflight import l2_bytes
 from openane.isa.config import load_config
 from openane.isa.descriptor import changed_fields
@@ -82,7 +82,7 @@ def _print(program: Program, summary: dict[str, Any], *, with_fields: bool) -> N
     rows = []
     for task, row in zip(program.tasks, summary["tasks"], strict=True):
         *sources, result = (_operand(task, each) for each in operands(task))
-        what = ": ".join(filter(None, [row["layer"], row["operation"]]))
+        what = ": ".join(filter(None, [shortened(row["layer"] or ""), row["operation"]]))
         rows.append([row["task"], what, " and ".join(sources), result, row["macs"], row["words"]])
     print_table([">Task", "Operation", "Reads", "Writes", ">MACs", ">Words"], rows)
     say(f"\nShapes are groups x C x H x W. {summary['macs']:,} MACs in all.")
