@@ -1,12 +1,17 @@
 """An open, synthesizable Apple M1 Neural Engine."""
 
-from openane.compiler import compile_model as compile
-from openane.host.engine import Engine, Result
-from openane.isa.config import Config
-from openane.isa.containers import load
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from openane.isa.errors import EngineFault, Error, InputError, ToolError
-from openane.isa.program import Program
-from openane.isa.tables import fit_table
+
+if TYPE_CHECKING:
+    from openane.compiler import compile_model as compile
+    from openane.host.engine import Engine, Result
+    from openane.isa.config import Config
+    from openane.isa.containers import load
+    from openane.isa.program import Program
+    from openane.isa.tables import fit_table
 
 __all__ = [
     "Config",
@@ -21,3 +26,26 @@ __all__ = [
     "fit_table",
     "load",
 ]
+
+# These are imported on first use, so that the command starts before numpy and the compiler load.
+_HOMES = {
+    "Config": "isa.config.Config",
+    "Engine": "host.engine.Engine",
+    "Program": "isa.program.Program",
+    "Result": "host.engine.Result",
+    "compile": "compiler.compile_model",
+    "fit_table": "isa.tables.fit_table",
+    "load": "isa.containers.load",
+}
+
+if not TYPE_CHECKING:  # a type checker should still notice a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module, _, attribute = _HOMES[name].rpartition(".")
+        return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return __all__

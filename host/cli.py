@@ -88,5 +88,8 @@ class _Version(argparse.Action):
 def _prepare_process() -> None:
     # Being terminated then unwinds as Ctrl-C does, which removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # started with it closed
+            setattr(sys, stream, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

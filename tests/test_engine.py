@@ -75,6 +75,11 @@ def test_bad_inputs_are_refused_before_a_simulator_starts(backend, inputs, messa
         Engine(backend, Config(cores=8, lanes=16), progress=pytest.fail).run(ADD, inputs)
 
 
+def test_every_public_name_resolves():
+    assert all(callable(getattr(openane, name)) for name in dir(openane))
+    assert not hasattr(openane, "run")
+
+
 def test_misuse_gets_our_errors(golden):
     with pytest.raises(openane.Error, match="unknown backend"):
         Engine("gpu")
