@@ -1,16 +1,13 @@
 """Speed and memory of the golden model: `python benchmarks/golden_speed.py`.
 
 The target is 100 million MACs a second on a large convolution, in memory proportional to its
-tensors. Time is the processor time of one `Engine.run`, the best of three, with one BLAS thread.
+tensors. Time is the processor time of one `Engine.run`, the best of three.
 Memory is the peak that tracemalloc sees in a further run.
 """
 
-import os
 import sys
 import time
 import tracemalloc
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 

@@ -29,10 +29,7 @@ def matmul(a: np.ndarray, b: np.ndarray) -> mac.Sum:
     shape = (len(a), a.shape[2], b.shape[2])
     total = mac.Sum(np.empty(shape, np.int64), np.zeros(shape, np.int8))
     left, right = _Operand(a), _Operand(b)
-    # An upper bound on every partial sum. The margin covers float32 and each product's rounding.
-    steps = a.shape[1]
-    reach = np.abs(left.values).transpose(0, 2, 1) @ np.abs(right.values)
-    safe = reach < (mac.HIGHEST - steps) / _ONE * max(0.0, 1 - (steps + 2) * 2.0**-23)
+    safe = np.broadcast_to(_cannot_saturate(left, right), shape)
     is_narrow = bool((left.largest * right.largest).max() * _ONE < 1 << 21)
     for g, i, j in _blocks(shape):
         if safe[g, i, j].all():
@@ -47,6 +44,17 @@ class _Operand:
         self.values = _VALUES.take(bits)
         self.exponents = _EXPONENTS.take(bits)
         self.largest = np.abs(self.values).max(axis=2)
+
+
+def _cannot_saturate(a: _Operand, b: _Operand) -> np.ndarray:
+    """Bound every partial sum. The margin covers float32 and each product's rounding."""
+    steps, magnitudes = a.values.shape[1], np.abs(a.values)
+    limit = (mac.HIGHEST - steps) / _ONE * max(0.0, 1 - (steps + 2) * 2.0**-23)
+    # The loose bound nearly always does, and leaves BLAS's threads, which spin when idle, asleep.
+    safe = np.einsum("gsi,gs->gi", magnitudes, b.largest)[..., None] < limit
+    return np.asarray(
+        safe if safe.all() else magnitudes.transpose(0, 2, 1) @ np.abs(b.values) < limit
+    )
 
 
 def _blocks(shape: tuple[int, int, int]) -> Iterator[tuple[slice, ...]]:
