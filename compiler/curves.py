@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from openane.isa.tables import CENTRED, SEGMENTS, fit_table, make_record
+from openane.isa.tables import CENTRED, FP16_MAX, SEGMENTS, fit_table, make_record
 
 Function = Callable[[np.ndarray], np.ndarray]
 _SMALLEST = 2.0**-24
@@ -18,19 +18,20 @@ _INDEX = np.arange(SEGMENTS + 1.0)
 class Curve:
     """The table takes `stretch * x`, which lets its samples span any range, not only powers of 2.
 
-    Without `given`, the table is fitted when it is first needed.
+    Without `given`, the table is fitted from `lowest` up when it is first needed.
     """
 
     name: str
     function: Function = field(repr=False)
     given: np.ndarray | None = field(default=None, repr=False)
     stretch: float = 1.0
+    lowest: float = -FP16_MAX
 
     @cached_property
     def record(self) -> np.ndarray:
         if self.given is not None:
             return self.given
-        return fit_table(lambda x: self.function(x / self.stretch)).record
+        return fit_table(lambda x: self.function(x / self.stretch), self.lowest).record
 
 
 def ramp(
@@ -91,9 +92,9 @@ RELU = Curve("relu", lambda x: np.maximum(x, 0))
 SIGMOID = Curve("sigmoid", lambda x: (1 + np.tanh(x / 2)) / 2, stretch=1.375)
 TANH = Curve("tanh", np.tanh, stretch=1.25)
 ERF = Curve("erf", _erf, stretch=1.625)
-GELU = Curve("gelu", lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2, stretch=1.25)
-GELU_TANH = Curve("gelu", _gelu_tanh, stretch=1.25)
-SOFTPLUS_EXCESS = Curve("softplus", lambda x: np.logaddexp(0, -np.maximum(x, -4) - 4))
+GELU = Curve("gelu", lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2)
+GELU_TANH = Curve("gelu", _gelu_tanh)
+SOFTPLUS_EXCESS = Curve("softplus", lambda x: np.logaddexp(0, -np.maximum(x, -4) - 4), lowest=-4)
 """softplus(v) - relu(v), for x = |v| - 4: the shift puts all 33 samples to use."""
 
 _ROOTS, _HALF_TO_ONE = np.maximum(_INDEX, 8) / 16, 0.5 + _INDEX / 64

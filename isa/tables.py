@@ -69,7 +69,9 @@ def fit_table(
     steps = np.searchsorted(x[fitted], np.linspace(x[fitted][0], x[-1], _SEARCH_POINTS))
     few = np.union1d(steps, np.linspace(0, len(x[fitted]) - 1, _SEARCH_POINTS).astype(int))
     some = x[fitted][few], y[fitted][few]
-    resolution = min(_RESOLUTIONS, key=lambda r: _errors(_fit(*some, mode, r), *some).max())
+    resolution = min(
+        _RESOLUTIONS, key=lambda r: _excess(_errors(_fit(*some, mode, r), *some), some[1])
+    )
     record = _fit(x[fitted], y[fitted], mode, resolution)
     errors = _errors(record, x, y)
     return Table(record, float(errors.max()), float(x[errors.argmax()]))
@@ -132,9 +134,14 @@ def _tail(x: np.ndarray, y: np.ndarray, edge: float) -> tuple[float, float, floa
 
     def error(chord: tuple[float, float, float]) -> float:
         limit, slope, intercept = chord
-        return float(np.abs(np.where(x < limit, slope * x + intercept, y[-1]) - y).max())
+        return _excess(np.abs(np.where(x < limit, slope * x + intercept, y[-1]) - y), y)
 
     return min(chords(), key=error)
+
+
+def _excess(errors: np.ndarray, y: np.ndarray) -> float:
+    """The worst error beyond fp16's own, which for large results would hide all others."""
+    return float((errors - np.abs(y) * 2.0**-10).max())
 
 
 def _errors(record: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

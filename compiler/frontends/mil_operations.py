@@ -99,9 +99,9 @@ def _matmul(c: Call) -> Node:
 def _attention(c: Call) -> Node:
     mask = c["attn_mask"]
     if "attn_mask" in c.booleans:
-        mask = arithmetic.where(mask, 0.0, -np.inf)
+        mask = products.additive_mask(mask)
     q, k, v = (as_node(c[name]) for name in ("query", "key", "value"))
-    return products.attention(q, k, v, [] if mask is None else [mask])
+    return products.attention(q, k, v, mask)
 
 
 def _batch_norm(c: Call) -> Node:

@@ -27,14 +27,16 @@ def read_program(spec: Any, weights: Path, shapes: dict[str, Shape]) -> Model:
         sources = [var.name for var in _flat(op.inputs.values())]
         results = [var.name for var in op.outputs]
         if op.op_type == "classify":
-            notes["class_labels"] = [np.asarray(x.val).item() for x in op.classes.val]
+            notes["class_labels"] = [
+                np.asarray(getattr(x, "val", x)).item() for x in op.classes.val
+            ]
             outputs.pop(results[0], None)
             outputs[results[1]] = op.probabilities.name
         elif not translation.add(op.name, op.op_type, sources, results, _builder(op, translation)):
             for var in op.outputs:
                 if all(isinstance(size, int | np.integer) for size in _shape(var)):
                     translation.stand_in(var.name, _shape(var))
-    return Model(translation.graph(outputs), notes)
+    return translation.model(outputs, **notes)
 
 
 def _shape(var: Any) -> Any:

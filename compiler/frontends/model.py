@@ -133,6 +133,7 @@ class Translation:
         self.inputs = tuple(placeholder(name, shape) for name, shape in shapes.items())
         self.values: dict[str, Any] = {node.op.name: node for node in self.inputs}
         self._refused: list[str] = []
+        self._kinds: set[str] = set()
 
     def refuse(self, name: str, kind: str, reason: str) -> None:
         self._refused.append(f"  {name} ({kind}): {reason}")
@@ -162,6 +163,7 @@ class Translation:
             elif isinstance(value, Node):
                 if not value.layer:
                     value.tensor = result
+                    self._kinds.add(kind)
                 name_layer(value, name)
             self.values[result] = value
         return bool(made)
@@ -182,7 +184,7 @@ class Translation:
         """Let the nodes after a refused one be checked too."""
         self.values[tensor] = placeholder(tensor, shape)
 
-    def graph(self, outputs: Mapping[str, str]) -> Graph:
+    def model(self, outputs: Mapping[str, str], **notes: Any) -> Model:
         """`outputs` gives the tensor for each output's name."""
         if count := len(self._refused):
             heading = f"{count} node{'s' * (count > 1)} cannot be compiled:"
@@ -195,4 +197,4 @@ class Translation:
                 raise InputError(f"nothing produces a tensor for the output '{name}'")
             nodes[name] = as_node(value)
             name_layer(nodes[name], name)
-        return Graph(self.inputs, nodes)
+        return Model(Graph(self.inputs, nodes), {"operations": sorted(self._kinds), **notes})

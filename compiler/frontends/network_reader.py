@@ -43,9 +43,10 @@ def read_network(spec: Any, network: Any, shapes: dict[str, Shape]) -> Model:
         name = description.predictedProbabilitiesName or description.predictedFeatureName
         outputs[name] = network.labelProbabilityLayerName or "".join(network.layers[-1].output[:1])
         wanted[name] = (1, len(labels.vector))
-    graph = translation.graph(outputs)
+    model = translation.model(outputs, **notes)
+    graph = model.graph
     shaped = {name: _shaped(x, wanted.get(name, ()), is_exact) for name, x in graph.outputs.items()}
-    return Model(Graph(graph.inputs, shaped), notes)
+    return Model(Graph(graph.inputs, shaped), model.notes)
 
 
 def _translate(layer: Any, kind: str, values: dict[str, Any]) -> Any:

@@ -14,6 +14,7 @@ from openane.compiler.layers import arithmetic, products, resampling, shaping
 from openane.compiler.layers.arithmetic import affine
 from openane.compiler.layers.shaping import as_node, axis_of, known, reshape
 from openane.isa.errors import InputError
+from openane.isa.tables import FP16_MAX
 
 _FLOATS = ("FLOAT", "FLOAT16", "DOUBLE", "BFLOAT16")
 
@@ -262,7 +263,10 @@ def _attention(c: Call) -> list[Node]:
     if c.get("is_causal"):
         masks.append(np.where(np.tri(q.shape[2], k.shape[2], past), 0, -np.inf))
     keys, values = (shaping.repeat(x, 1, q.shape[1] // x.shape[1]) for x in (k, v))
-    y = products.attention(q, keys, values, masks, c.get("scale"), c.get("softcap", 0.0))
+    mask = _merged(masks) if masks else None
+    y = products.attention(q, keys, values, mask, c.get("scale"), c.get("softcap", 0.0))
+    if c[3] is not None:
+        y = arithmetic.multiply(y, _sees_any(mask))
     return [y if c.x.ndim == 4 else reshape(shaping.move_axis(y, 1, 2), (*c.x.shape[:2], -1)), k, v]
 
 
@@ -275,11 +279,18 @@ _ATTENTION_ATTRIBUTES = {
 def _additive_mask(c: Call, length: int) -> Any:
     if c[3].shape[-1] != length:
         raise Unsupported("its mask is shorter than its keys")
-    if not c.whole[3]:
-        return c[3]
-    if not isinstance(c[3], Node) and not c[3].any(axis=-1).all():
-        raise Unsupported("its mask hides a whole row")
-    return arithmetic.where(c[3], 0.0, -np.inf)
+    return products.additive_mask(c[3]) if c.whole[3] else c[3]
+
+
+def _merged(masks: list[Any]) -> Any:
+    return reduce(arithmetic.add if isinstance(masks[0], Node) else np.add, masks)
+
+
+def _sees_any(mask: Any) -> Any:
+    """A query from which the mask hides every key gives 0."""
+    if isinstance(mask, Node):
+        return arithmetic.compare(">", arithmetic.reduce("maximum", mask, [-1]), -FP16_MAX)
+    return np.isfinite(mask).any(axis=-1, keepdims=True)
 
 
 def _pooling(c: Call) -> tuple[list[int], list[int], list[Pair], list[Pair], list[int]]:
@@ -305,6 +316,7 @@ def _average_pool(c: Call) -> Node:
 
 
 OPERATIONS |= {
+    "Einsum": lambda c: products.einsum(c.attributes["equation"], *c.sources),
     "MatMul": lambda c: products.matmul(c[0], c[1]),
     "GlobalAveragePool": lambda c: arithmetic.mean(c.x, range(2, c.x.ndim)),
     "GlobalMaxPool": lambda c: arithmetic.reduce("maximum", c.x, range(2, c.x.ndim)),

@@ -64,7 +64,7 @@ def translate_onnx(model: onnx.ModelProto, sizes: InputSizes) -> Model:
     reader.whole |= {each.name for each in inputs if _is_whole(each.type.tensor_type.elem_type)}
     outputs = [_text(each.name) for each in graph.output]
     reader.add_graph(graph, outputs)
-    return Model(reader.translation.graph({name: name for name in outputs}))
+    return reader.translation.model({name: name for name in outputs})
 
 
 def _text(name: str | bytes) -> str:
@@ -221,7 +221,7 @@ class _Reader:
         for value in model.graph.input:
             for axis, size in zip(
                 value.type.tensor_type.shape.dim, self.shapes.get(value.name, ())
-            ):  # noqa: B905
+            ):
                 axis.dim_value = size
         try:
             graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph

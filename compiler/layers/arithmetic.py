@@ -299,8 +299,15 @@ def mean(x: Node, axes: Iterable[int] | None, keep: bool = True) -> Node:
 def log_sum_exp(x: Node, axes: Iterable[int] | None, keep: bool = True) -> Node:
     axes = None if axes is None else list(axes)
     peak = reduce("maximum", x, axes)
-    total = log(reduce("sum", exp(subtract(x, peak)), axes, keep))
+    total = _log_of_sum(exp(subtract(x, peak)), axes, keep)
     return add(total, reshape(peak, total.shape))
+
+
+def _log_of_sum(shares: Node, axes: Iterable[int] | None, keep: bool = True) -> Node:
+    """For terms of at most 1, however many: their sum is scaled to stay within fp16."""
+    total = reduce("sum", shares, axes, keep)
+    shift = max(0, (shares.size // total.size).bit_length() - 15)
+    return affine(log(affine(total, 2.0**-shift)), 1, shift * math.log(2))
 
 
 def named_reduction(name: str, x: Node, axes: Iterable[int] | None, keep: bool) -> Node:
@@ -334,7 +341,7 @@ def softmax(x: Node, axes: Iterable[int]) -> Node:
 def log_softmax(x: Node, axes: Iterable[int]) -> Node:
     axes = list(axes)
     shifted = subtract(x, reduce("maximum", x, axes))
-    return subtract(shifted, log(reduce("sum", exp(shifted), axes)))
+    return subtract(shifted, _log_of_sum(exp(shifted), axes))
 
 
 def inverse_rms(x: Node, axes: Iterable[int], epsilon: float) -> Node:

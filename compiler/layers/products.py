@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openane.compiler.graph import Constant, Conv, MatMul, Node, Pair, Unsupported
-from openane.compiler.layers.arithmetic import add, affine, scaled_tanh, softmax
+from openane.compiler.layers.arithmetic import add, affine, reduce, scaled_tanh, softmax, where
 from openane.compiler.layers.shaping import (
     Operand,
     as_node,
@@ -192,18 +192,60 @@ def matmul(left: Operand, right: Operand) -> Node:
     return reshape(Node(MatMul(), (a, b), (*a.shape[:2], n)), (*batch, m, n))
 
 
+def einsum(equation: str, *operands: Operand) -> Node:
+    """Einstein summation, as one matrix product for each operand after the first."""
+    given, arrow, wanted = equation.replace(" ", "").partition("->")
+    xs, terms = [as_node(each) for each in operands], given.split(",")
+    spare = [
+        x.ndim - len(term) + 3 if "..." in term else 0 for x, term in zip(xs, terms, strict=True)
+    ]
+    digits = "".join(map(str, range(max(spare))))  # these stand for the axes of an ellipsis
+    terms = [
+        term.replace("...", digits[len(digits) - n :]) for term, n in zip(terms, spare, strict=True)
+    ]
+    once = sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1)
+    wanted = wanted.replace("...", digits) if arrow else digits + "".join(once)
+    if any(len(set(term)) < len(term) for term in terms):
+        raise Unsupported("diagonals are not supported")
+
+    def arranged(x: Node, term: str, letters: str) -> Node:
+        """With these axes in this order, and summed over its others."""
+        x = reduce("sum", x, [axis for axis, each in enumerate(term) if each not in letters], False)
+        return transpose(x, map([each for each in term if each in letters].index, letters))
+
+    x, term = xs[0], terms[0]
+    for index, (y, other) in enumerate(zip(xs[1:], terms[1:], strict=True), 2):
+        needed = wanted + "".join(terms[index:])
+        batch = "".join(each for each in term if each in other and each in needed)
+        summed = "".join(each for each in term if each in other and each not in needed)
+        rows = "".join(each for each in term if each not in other and each in needed)
+        columns = "".join(each for each in other if each not in term and each in needed)
+        a, b = (
+            arranged(x, term, batch + rows + summed),
+            arranged(y, other, batch + summed + columns),
+        )
+        n, heights, widths = (
+            len(batch),
+            a.shape[len(batch) :][: len(rows)],
+            b.shape[len(batch + summed) :],
+        )
+        a = reshape(a, (*a.shape[:n], math.prod(heights), -1))
+        x = matmul(a, reshape(b, (*b.shape[:n], -1, math.prod(widths))))
+        x, term = reshape(x, (*x.shape[:n], *heights, *widths)), batch + rows + columns
+    return arranged(x, term, wanted)
+
+
+def additive_mask(allowed: Operand) -> Operand:
+    return (
+        where(allowed, 0.0, -np.inf) if isinstance(allowed, Node) else np.where(allowed, 0, -np.inf)
+    )
+
+
 def attention(
-    q: Node,
-    k: Node,
-    v: Node,
-    masks: Sequence[Operand],
-    scale: float | None = None,
-    cap: float = 0.0,
+    q: Node, k: Node, v: Node, mask: Operand | None, scale: float | None = None, cap: float = 0.0
 ) -> Node:
-    """Scaled dot-product attention over the last two axes, with additive masks."""
+    """Scaled dot-product attention over the last two axes, with an additive mask."""
     scores = affine(matmul(q, swap_last(k)), q.shape[-1] ** -0.5 if scale is None else scale)
     if cap:
         scores = scaled_tanh(scores, cap, 1 / cap)
-    for mask in masks:
-        scores = add(scores, mask)
-    return matmul(softmax(scores, [-1]), v)
+    return matmul(softmax(scores if mask is None else add(scores, mask), [-1]), v)

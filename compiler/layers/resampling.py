@@ -96,7 +96,7 @@ def source_positions(size: int, target: int, mode: str, scale: float | None = No
     centred = (index + 0.5) / scale - 0.5
     return {
         "asymmetric": index / scale,
-        "align_corners": index * (size - 1) / (size * scale - 1 if target > 1 else 1),
+        "align_corners": index * (size - 1) / max(target - 1, 1),
         "half_pixel": centred,
         "half_pixel_symmetric": centred + size / 2 * (1 - target / (size * scale)),
         "pytorch_half_pixel": centred if target > 1 else 0.0 * index,

@@ -203,11 +203,13 @@ def take(x: Node, axis: int, indices: ArrayLike) -> Node:
 def pad(x: Node, widths: Sequence[Pair], mode: str = "constant", value: float = 0.0) -> Node:
     """Widths are for the last axes, and negative ones crop. The modes are numpy's."""
     widths = [(0, 0)] * (x.ndim - len(widths)) + [(int(a), int(b)) for a, b in widths]
+    shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
     for axis, (before, after) in enumerate(widths):
-        x = cut(x, axis, max(0, -before), x.shape[axis] - max(0, -after))
+        x = cut(x, axis, max(0, -before), max(0, x.shape[axis] + min(0, after)))
     grown = tuple((max(0, before), max(0, after)) for before, after in widths)
     if mode == "constant":
-        shape = tuple(size + sum(pair) for size, pair in zip(x.shape, grown, strict=True))
+        if not x.size:
+            return broadcast(as_node(value), shape)
         return x if shape == x.shape else Node(Pad(grown, float(value)), (x,), shape)
     if mode not in ("reflect", "edge", "wrap"):
         raise Unsupported(f"padding mode '{mode}' is unknown")

@@ -1,8 +1,8 @@
 """Moving layers that would saturate or lose precision back into range, by powers of two.
 
 An accumulator gets another gain, which its own readout undoes. A tensor that fp16 cannot hold is
-stored times `2 ** exponent`, which its readers undo. Layers that are in range stay as they are, so
-that samples change a program only where they have to.
+stored times `2 ** exponent`, which its readers undo. If every layer is in range, the samples change
+nothing; otherwise every accumulator is tuned to them.
 """
 
 import math
@@ -35,8 +35,9 @@ from openane.compiler.weights import channel_gains
 
 _TENSOR_RANGE = (2.0**-9, 2.0**15)
 """Below this peak, most of a tensor is subnormal. Above it, there is no room for other inputs."""
-_TENSOR_BITS = 10
-_ACCUMULATOR_LIMIT, _ACCUMULATOR_BITS = 2.0**15, 13
+_PEAK_BITS = 11
+"""A rescaled peak is below 2^11, so that inputs 16 times the samples' size still fit."""
+_ACCUMULATOR_LIMIT = 0.95 * 2.0**15
 _WORST_NOISE = 2.0**-9
 """The rounding of products that is accepted, relative to the sums."""
 _SCALE_BITS = 12
@@ -46,29 +47,39 @@ _POWERS = {None: 1, curves.RELU: 1, curves.SQRT: 0.5, curves.RSQRT: -0.5, curves
 
 
 def rescale(graph: Graph, samples: Samples) -> tuple[Graph, list[str]]:
-    """The new graph, and the layers that were changed."""
-    if not samples:
+    """The new graph, and the layers that were out of range."""
+    ranges, exact = measure(graph, samples), _exact_tensors(graph)
+    exponents = {x: 0 if x in exact else _exponent(found.peak) for x, found in ranges.items()}
+    troubled = [x.layer for x, found in ranges.items() if exponents[x] or _is_cramped(x, found)]
+    if not troubled:
         return graph, []
-    ranges = measure(graph, samples)
-    exact = _exact_tensors(graph)
     new: dict[Node, Node] = {}
-    changed = []
-    for node in graph.nodes():
-        found = ranges[node]
-        wanted = 0 if node in exact else _exponent(found.peak)
+    for node, found in ranges.items():
         sources = [new[source] for source in node.inputs]
         with in_layer(node.layer):
-            op, sources, exponent = _rescaled(node.op, sources, wanted, found)
+            op, sources, exponent = _rescaled(node.op, sources, exponents[node], found)
         new[node] = replace(node, op=op, inputs=tuple(sources), exponent=exponent)
-        if exponent or (isinstance(op, Conv) and op.gains is not None) or getattr(op, "gain", 0):
-            changed.append(node.layer)
     outputs = {name: _with_exponent(new[node], 0) for name, node in graph.outputs.items()}
-    return Graph(tuple(new[node] for node in graph.inputs), outputs), list(dict.fromkeys(changed))
+    return Graph(tuple(new[node] for node in graph.inputs), outputs), list(dict.fromkeys(troubled))
+
+
+def _is_cramped(node: Node, found: Range) -> bool:
+    """Whether a product's accumulators could saturate, or round its terms too coarsely."""
+    if isinstance(node.op, Conv):
+        with in_layer(node.layer):
+            gains, terms = channel_gains(node.op), node.op.weights[0].size
+    elif isinstance(node.op, MatMul):
+        gains, terms = np.zeros((), int), node.inputs[0].shape[2]
+    else:
+        return False
+    noise = math.sqrt(terms / 12 * np.mean(4.0**-gains)) * 2.0**-16
+    saturates = (np.ldexp(found.reach, gains) >= _ACCUMULATOR_LIMIT).any()
+    return bool(saturates or 0 < found.typical * _WORST_NOISE < noise)
 
 
 def _exact_tensors(graph: Graph) -> set[Node]:
-    """The outputs and what they are views of, where an exponent would only have to be undone."""
-    exact = set()
+    """Inputs, constants, outputs and what those are views of: none can have an exponent."""
+    exact = {node for node in graph.nodes() if isinstance(node.op, Input | Constant)}
     for node in graph.outputs.values():
         while isinstance(node.op, Reshape | Transpose):
             node = node.inputs[0]
@@ -79,7 +90,7 @@ def _exact_tensors(graph: Graph) -> set[Node]:
 def _exponent(peak: float) -> int:
     if not peak or _TENSOR_RANGE[0] <= peak <= _TENSOR_RANGE[1]:
         return 0
-    return (_TENSOR_BITS - math.frexp(peak)[1]) // 2 * 2  # even, so that it passes through a root
+    return (_PEAK_BITS - math.frexp(peak)[1]) // 2 * 2  # even, so that it passes through a root
 
 
 def _with_exponent(node: Node, exponent: int) -> Node:
@@ -101,14 +112,12 @@ def _rescaled(
             inner, result = _through(op.curve, wanted)
             weights = np.ldexp(op.weights, inner - given) if inner != given else op.weights
             op = replace(op, weights=weights, bias=np.ldexp(op.bias, inner))
-            gains = _gains(channel_gains(op), found, inner, op.weights[0].size)
-            return replace(op, gains=gains), sources, result
+            gains = np.maximum(channel_gains(op), _room(found.reach.max(), inner))
+            return replace(op, gains=np.minimum(gains, _room(found.reach, inner))), sources, result
         case MatMul():
-            given += sources[1].exponent
-            gains = _gains(np.zeros((), int), found, given, sources[0].shape[2])
-            # The gain multiplies the left operand, which has to stay within fp16.
-            room = _ACCUMULATOR_BITS - math.frexp(found.left_peak)[1] - sources[0].exponent
-            gain = 0 if gains is None else min(int(gains), room)
+            # The gain multiplies the left operand, which has to stay within fp16 as well.
+            left_room, given = _room(found.left_peak, given), given + sources[1].exponent
+            gain = int(min(_room(found.reach, given), left_room))
             lowest = gain - math.frexp(op.scale)[1] - _SCALE_BITS
             shift = min(max(wanted - given, lowest), lowest + 2 * _SCALE_BITS + 2)
             return MatMul(op.scale * 2.0**shift, gain), sources, given + shift
@@ -153,11 +162,6 @@ def _rescaled_planar(
     return scaled, sources, result
 
 
-def _gains(usual: np.ndarray, found: Range, exponent: int, terms: int) -> np.ndarray | None:
-    """New gains for sums that are `2 ** exponent` times those measured, or None if all is well."""
-    reach, typical = np.ldexp(found.reach, exponent), math.ldexp(found.typical, exponent)
-    saturates = (np.ldexp(reach, usual) >= _ACCUMULATOR_LIMIT * 0.95).any()
-    noise = math.sqrt(terms / 12 * np.mean(4.0**-usual)) * 2.0**-16
-    if not saturates and not 0 < typical * _WORST_NOISE < noise:
-        return None
-    return np.full_like(usual, _ACCUMULATOR_BITS - math.frexp(reach.max())[1])
+def _room(peak: Any, exponent: int) -> np.ndarray:
+    """The gain that brings a peak, once times `2 ** exponent`, up or down to the chosen size."""
+    return np.asarray(_PEAK_BITS - exponent - np.frexp(peak)[1])

@@ -1,0 +1,23 @@
+"""ONNX's own node tests, for every operation that we claim."""
+
+import onnx
+import pytest
+
+from openane.compiler.frontends.onnx_operations import OPERATIONS
+from tests.compiler.node_cases import PAGE, PASSED, cases, outcomes, page
+
+WITHOUT_TESTS = {"ImageScaler", "ai.onnx.ml.ZipMap"}
+
+
+@pytest.mark.parametrize("kind", sorted(OPERATIONS.keys() - WITHOUT_TESTS))
+def test_operation(kind):
+    if kind not in cases():
+        pytest.skip(f"onnx {onnx.__version__} has no test of {kind}")
+    assert PASSED in outcomes(kind).values()
+
+
+def test_the_manual_has_these_results():
+    text = PAGE.read_text()
+    if f"onnx {onnx.__version__} " not in text:
+        pytest.skip("the page was made with another release of onnx")
+    assert text == page(), "run python -m tests.compiler.node_cases"

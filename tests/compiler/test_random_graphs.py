@@ -1,0 +1,53 @@
+"""Random graphs agree with onnxruntime, and give the same bits whatever size they are tiled for."""
+
+import numpy as np
+import pytest
+
+import openane
+from openane.compiler.evaluate import evaluate
+from openane.compiler.frontends.model import InputSizes
+from openane.compiler.frontends.onnx_reader import translate_onnx
+from openane.compiler.passes.fusion import fuse
+from openane.compiler.passes.legalize import legalize
+from tests.compiler.onnx_models import assert_close, compile_proto, run_float32, run_golden
+from tests.compiler.random_graphs import RandomGraph
+
+CRAMPED = openane.Config(cores=4, lanes=16, kmem_bytes=1024, l2_bytes=4096)
+
+
+def make(seed):
+    made = RandomGraph(seed)
+    return made.net.model(*made.outputs), made.net.random_inputs(seed)
+
+
+def check_graph(seed):
+    model, inputs = make(seed)
+    wanted = run_float32(model, inputs)
+
+    # In float32 the passes change next to nothing, which fp16's tolerance could not show.
+    graph = legalize(fuse(translate_onnx(model, InputSizes()).graph))
+    values = {node: value for node, _, value in evaluate(graph, inputs)}
+    peak = max(1, *(np.abs(value).max() for value in values.values()))
+    for name, node in graph.outputs.items():
+        np.testing.assert_allclose(values[node], wanted[name], rtol=0, atol=2e-5 * peak)
+
+    if peak > 10_000:
+        return  # fp16 may overflow, which the tests of rescaling cover
+    got = run_golden(compile_proto(model), inputs)
+    for name, exact in wanted.items():
+        assert got[name].shape == exact.shape
+        np.testing.assert_allclose(got[name], exact, rtol=0, atol=0.004 * peak)
+    for config in ("small", CRAMPED):
+        assert_close(run_golden(compile_proto(model, config), inputs, config), got, tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_graph(seed):
+    check_graph(seed)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", range(1000, 4000, 100))
+def test_many_random_graphs(first):
+    for seed in range(first, first + 100):
+        check_graph(seed)

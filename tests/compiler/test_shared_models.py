@@ -1,0 +1,107 @@
+"""Other people's trained networks, against their float32 references."""
+
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+
+import openane
+from examples.resnet18 import build_resnet18, download_weights, normalise
+from tests.compiler.onnx_models import assert_close, run_float32
+from tests.shared import needs_shared
+from tests.shared_models import CASES, MODELS, data, relative_error
+
+pytestmark = needs_shared
+CLASSIFIERS = [name for name, case in CASES.items() if case.labels]
+QUICK_ITEMS = {"mnist-8": 100, "MNISTClassifier": 40, "vww": 5, "squeezenet": 1}
+QUICK_ON_RTL = ("mnist-8", "MNISTClassifier", "resnet8", "ad01", "minilm")
+
+
+def long_unless(names, quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.long) for name in names]
+
+
+@cache
+def compiled(name, config="m1"):
+    return openane.compile(MODELS / CASES[name].file, config=config)
+
+
+def run(name, items=None, backend="golden", config="m1"):
+    inputs = {key: values[:items] for key, values in CASES[name].inputs().items()}
+    with openane.Engine(backend, config) as engine:
+        result = engine.run(compiled(name, config), inputs)
+    assert not any(each.saturated for each in result.counters)
+    return result.outputs
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_follows_its_reference(name):
+    items = QUICK_ITEMS.get(name, 10)
+    [got], [wanted] = run(name, items).values(), CASES[name].reference().values()
+    assert got.shape == wanted[:items].shape
+    assert relative_error(got, wanted[:items]) < 0.01
+    assert (got.argmax(axis=1) == wanted[:items].argmax(axis=1)).all()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_keeps_its_accuracy(name):
+    [got], [wanted] = run(name).values(), CASES[name].reference().values()
+    labels = CASES[name].labels()
+    ours, theirs = (np.count_nonzero(x.argmax(axis=1) == labels) for x in (got, wanted))
+    print(f"{name}: {ours} right, against {theirs}, of {len(labels)}")
+    assert abs(ours - theirs) <= max(1, 0.005 * len(labels))
+
+
+@pytest.mark.parametrize("name", ["ad01", "minilm", "super_resolution"])
+def test_an_output_is_within_one_percent(name):
+    [got], [wanted] = run(name).values(), CASES[name].reference().values()
+    assert got.shape == wanted.shape
+    print(f"{name}: {relative_error(got, wanted):.3%}")
+    assert relative_error(got, wanted) < 0.01
+
+
+@pytest.mark.parametrize("name", ["basic_pitch", "basic_pitch_coreml"])
+def test_basic_pitch_is_as_close_as_fp16_audio_allows(name):
+    """It takes the logarithm of near silence, so rounding the audio alone moves onsets by 1.2%."""
+    case, twin = CASES[name], CASES["basic_pitch"]
+    program = openane.compile(MODELS / case.file, samples=case.inputs())
+    got = openane.Engine("golden").run(program, case.inputs()).outputs
+    rounded = {key: x.astype("f2").astype("f4") for key, x in twin.inputs().items()}
+    exact = run_float32(onnx.load(MODELS / twin.file), rounded)
+    for (output, wanted), same in zip(case.reference().items(), twin.outputs, strict=True):
+        error, unavoidable = (relative_error(x, wanted) for x in (got[output], exact[same]))
+        print(f"{output}: {error:.2%}, and {unavoidable:.2%} from the input alone")
+        assert got[output].shape == wanted.shape
+        assert error < (0.01 if unavoidable < 0.01 else unavoidable + 0.005)
+
+
+def test_quantized_activations_are_refused():
+    with pytest.raises(openane.InputError) as refusal:
+        openane.compile(MODELS / "onnx" / "shufflenet-v2-12-int8.onnx")
+    assert str(refusal.value).count("(QLinearConv)") == 56
+    assert "(com.microsoft.QLinearAdd)" in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", long_unless(CASES, QUICK_ON_RTL))
+def test_the_rtl_gives_golden_bits(name):
+    config = "medium" if name in QUICK_ON_RTL else "m1"
+    assert_close(run(name, 1, "rtl", config), run(name, 1), tolerance=0)
+
+
+@pytest.mark.parametrize("backend", long_unless(["golden", "rtl"], ["golden"]))
+def test_resnet18_names_the_photographs(tmp_path, backend):
+    pytest.importorskip("huggingface_hub")
+    pytest.importorskip("safetensors")
+    try:
+        weights = download_weights()
+    except OSError as error:
+        pytest.skip(f"the weights cannot be downloaded: {error}")
+    program = openane.compile(build_resnet18(tmp_path / "resnet18.onnx", weights))
+    photographs = dict(zip(data("photos", "names"), data("photos", "rgb227"), strict=True))
+    classes = {"chelsea": 285, "coffee": 967, "camera": 872}
+    with openane.Engine(backend) as engine:
+        for name in list(classes)[: 3 if backend == "golden" else 1]:
+            image = normalise(photographs[name][None, 1:225, 1:225])
+            assert engine.run(program, image).outputs["logits"].argmax() == classes[name]
