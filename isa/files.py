@@ -64,3 +64,12 @@ def write_file(path: PathLike, contents: str | bytes) -> None:
     """Write a whole file, or leave what was there untouched."""
     with atomic_path(path) as scratch:
         scratch.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+
+
+def make_folder(path: PathLike) -> None:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise InputError(f"cannot make the folder {path}: a file has that name") from None
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from None

@@ -8,10 +8,13 @@ import platform
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import cache
 from pathlib import Path
 
 from openane.isa.config import Config
+from openane.isa.errors import ToolError
 from openane.sim import tools
 from openane.sim.cache import Progress, cached, digest
 from openane.sim.sources import WAIVERS, verilog_file
@@ -19,15 +22,13 @@ from openane.sim.sources import WAIVERS, verilog_file
 HERE = Path(__file__).parent
 HARNESS = [HERE / name for name in ("harness.cpp", "memory.h", "waveform.h")]
 MOST_COMPILERS = 4
-"""At m1 each takes about a gigabyte."""
 
-_VERILATOR_FLAGS = (
-    "--cc --top-module openane --prefix Vopenane --Mdir . --no-timing -Wno-fatal -O3"
-    " --x-assign fast --x-initial fast --output-split-cfuncs 2000"
-    # This optimisation would move logic out of the `if (enable)` that keeps idle blocks cheap.
-    " -fno-dfg"
-)
-_COMPILER_FLAGS = "-std=c++17 -fPIC -fvisibility=hidden -w -I. -DVM_SC=0 -DVM_COVERAGE=0"
+VERILATOR_FLAGS = [
+    *"--no-timing -O3 --x-assign fast --x-initial fast --output-split-cfuncs 2000".split(),
+    "-fno-dfg",  # it would move logic out of the `if (enable)` that keeps idle blocks cheap
+]
+_MODEL_FLAGS = "--cc --top-module openane --prefix Vopenane --Mdir . -Wno-fatal".split()
+_COMPILER_FLAGS = "-std=c++17 -fPIC -fvisibility=hidden -w -I. -DVM_SC=0 -DVM_COVERAGE=0".split()
 
 
 def simulator_library(config: Config, trace_format: str | None, progress: Progress) -> Path:
@@ -36,76 +37,111 @@ def simulator_library(config: Config, trace_format: str | None, progress: Progre
     verilog = verilog_file(config, None, progress)
     settings = [WAIVERS, HERE / "speed.vlt", *([HERE / "trace.vlt"] if trace_format else [])]
     texts = [file.read_bytes() for file in (verilog, Path(__file__), *HARNESS, *settings)]
-    key = digest(*texts, verilator.banner, compiler.banner, platform.machine(), trace_format or "")
+    versions = (verilator.banner, str(verilator.path), compiler.banner, platform.machine())
+    key = digest(*texts, *versions, trace_format or "")
 
     def build() -> bytes:
-        label = f"Building the {config.name} simulator, once"
+        if trace_format == "fst" and not can_write_fst():
+            raise ToolError(tools.FST_ADVICE)
+        label = f"Building the {config.name} simulator{' for waveforms' * bool(trace_format)}, once"
         with tempfile.TemporaryDirectory(prefix="openane-") as scratch:
             folder = Path(scratch)
             shutil.copy(verilog, folder / "openane.v")
             for file in (*HARNESS, *settings):
                 shutil.copy(file, folder)
             progress(f"{label}: running Verilator")
-            flags = _VERILATOR_FLAGS.split() + ([f"--trace-{trace_format}"] if trace_format else [])
-            tools.run([verilator.path, *flags, *(f.name for f in settings), "openane.v"], folder)
-            root = Path(tools.run([verilator.path, "--getenv", "VERILATOR_ROOT"], folder).strip())
-            objects = _Objects(folder, compiler.path, root, config, trace_format)
-            return objects.link(lambda share: progress(f"{label}: compiling, {share:.0%}"))
+            flags = [*VERILATOR_FLAGS, *_MODEL_FLAGS, *(file.name for file in settings)]
+            flags += [f"--trace-{trace_format}"] if trace_format else []
+            tools.run([verilator.path, *flags, "openane.v"], folder)
+            return _compile(
+                folder, config, trace_format, lambda done: progress(f"{label}: compiling, {done}")
+            )
 
     return cached(f"{key}.so", build, progress)
 
 
-class _Objects:
-    def __init__(
-        self, folder: Path, compiler: Path, root: Path, config: Config, trace_format: str | None
-    ) -> None:
-        self.folder, self.compiler, self.root = folder, compiler, root
-        self.flags = [
-            *_COMPILER_FLAGS.split(),
-            f"-I{root / 'include'}",
-            f"-I{root / 'include' / 'vltstd'}",
-            f"-DBUS_BYTES={config.bus_bytes}",
-            f"-DVM_TRACE={int(bool(trace_format))}",
-            f"-DVM_TRACE_FST={int(trace_format == 'fst')}",
-            f"-DVM_TRACE_VCD={int(trace_format == 'vcd')}",
-        ]
-        self.runtime = ["verilated", "verilated_threads", "verilated_dpi"]
-        self.runtime += [f"verilated_{trace_format}_c"] if trace_format else []
-        self.libraries = ["-pthread"]
-
-    def link(self, progress) -> bytes:
-        workers = min(MOST_COMPILERS, os.cpu_count() or 1)
-        generated = sorted(self.folder.glob("Vopenane*.cpp"))
-        generated = [f for f in generated if "vm_classes" not in f.name]
-        rare = [file for file in generated if file.stem.endswith("Slow")]
-        busy = [file for file in generated if file not in rare]
-        runtime = [self.root / "include" / f"{name}.cpp" for name in self.runtime]
-        units = [("-O1", group) for group in _balanced(busy, workers)]
-        units += [("-O0", rare), ("-O1", runtime), ("-O2", [self.folder / "harness.cpp"])]
-        with ThreadPoolExecutor(workers) as pool:
-            jobs = [pool.submit(self._compile, n, *unit) for n, unit in enumerate(units)]
-            progress(0)
-            for count, job in enumerate(as_completed(jobs), 1):
-                job.result()
-                progress(count / len(jobs))
-        static = ["-static-libstdc++"] if sys.platform == "linux" else []
-        objects = [job.result() for job in jobs]
-        tools.run(
-            [self.compiler, "-shared", "-o", "ane.so", *objects, *static, *self.libraries],
-            self.folder,
-        )
-        return (self.folder / "ane.so").read_bytes()
-
-    def _compile(self, number: int, optimisation: str, files: list[Path]) -> str:
-        """Files are compiled together, because reading their headers is much of the work."""
-        unit = self.folder / f"unit{number}.cpp"
-        unit.write_text("".join(f'#include "{file.name}"\n' for file in files))
-        tools.run([self.compiler, *self.flags, optimisation, "-c", unit.name], self.folder)
-        return f"{unit.stem}.o"
+@cache
+def can_write_fst() -> bool:
+    with tempfile.TemporaryDirectory(prefix="openane-") as scratch:
+        includes, libraries = _fst_flags()
+        headers = [f"#include <{name}.h>\n" for name in _fst_libraries().values()]
+        Path(scratch, "probe.cpp").write_text("".join(headers) + "int main() {}\n")
+        try:
+            tools.run(
+                [tools.COMPILER.find().path, *includes, "probe.cpp", *libraries], Path(scratch)
+            )
+        except ToolError:
+            return False
+    return True
 
 
-def _balanced(files: list[Path], count: int) -> list[list[Path]]:
-    groups: list[list[Path]] = [[] for _ in range(count)]
-    for file in sorted(files, key=lambda file: -file.stat().st_size):
+@cache
+def _verilator_include() -> Path:
+    root = tools.run([tools.VERILATOR.find().path, "--getenv", "VERILATOR_ROOT"], HERE)
+    return Path(root.strip(), "include")
+
+
+def _fst_libraries() -> dict[str, str]:
+    """Each library's header. Older Verilators bring their own LZ4."""
+    has_own_lz4 = (_verilator_include() / "gtkwave" / "lz4.h").exists()
+    return {"z": "zlib"} | ({} if has_own_lz4 else {"lz4": "lz4"})
+
+
+def _fst_flags() -> tuple[list[str], list[str]]:
+    """Flags to compile and to link. In a conda environment the libraries are beside Verilator."""
+    prefix = tools.VERILATOR.find().path.resolve().parent.parent
+    paths = [f"-L{prefix / 'lib'}", "-Xlinker", "-rpath", "-Xlinker", str(prefix / "lib")]
+    return ["-idirafter", str(prefix / "include")], [*paths, *(f"-l{n}" for n in _fst_libraries())]
+
+
+def _compile(
+    folder: Path, config: Config, trace_format: str | None, progress: Callable[[str], None]
+) -> bytes:
+    compiler, include = tools.COMPILER.find().path, _verilator_include()
+    includes, libraries = _fst_flags() if trace_format == "fst" else ([], [])
+    flags = [
+        *_COMPILER_FLAGS,
+        *includes,
+        f"-I{include}",
+        f"-I{include / 'vltstd'}",
+        f"-DBUS_BYTES={config.bus_bytes}",
+        f"-DVM_TRACE={int(bool(trace_format))}",
+        *(f"-DVM_TRACE_{kind.upper()}={int(trace_format == kind)}" for kind in ("fst", "vcd")),
+    ]
+
+    def compile_together(number: int, optimisation: str, names: list[str]) -> str:
+        (folder / f"unit{number}.cpp").write_text("".join(f'#include "{n}"\n' for n in names))
+        tools.run([compiler, *flags, optimisation, "-c", f"unit{number}.cpp"], folder)
+        return f"unit{number}.o"
+
+    workers = min(MOST_COMPILERS, os.cpu_count() or 1)
+    with ThreadPoolExecutor(workers) as pool:
+        units = _units(folder, trace_format, workers)
+        jobs = [pool.submit(compile_together, n, *unit) for n, unit in enumerate(units)]
+        progress(f"0 of {len(jobs)} parts done")
+        for count, job in enumerate(as_completed(jobs), 1):
+            job.result()
+            progress(f"{count} of {len(jobs)} parts done")
+    # The Python that loads the library may come with an older C++ library than the compiler's.
+    libraries += ["-pthread", *(["-static-libstdc++"] if sys.platform == "linux" else [])]
+    tools.run(
+        [compiler, "-shared", "-o", "ane.so", *(j.result() for j in jobs), *libraries], folder
+    )
+    return (folder / "ane.so").read_bytes()
+
+
+def _units(folder: Path, trace_format: str | None, workers: int) -> list[tuple[str, list[str]]]:
+    """Few groups of files, because reading the model's headers is much of each one's work."""
+    files = [file for file in folder.glob("Vopenane*.cpp") if "vm_classes" not in file.name]
+    rare = sorted(file for file in files if file.stem.endswith("Slow") or "Trace" in file.stem)
+    groups: list[list[Path]] = [[] for _ in range(workers)]
+    for file in sorted(set(files) - set(rare), key=lambda file: -file.stat().st_size):
         min(groups, key=lambda group: sum(each.stat().st_size for each in group)).append(file)
-    return groups
+    runtime = ["verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp"]
+    return [
+        *(("-O1", [file.name for file in group]) for group in groups),
+        ("-O0", [file.name for file in rare]),
+        ("-O1", runtime),
+        *([("-O1", [f"verilated_{trace_format}_c.cpp"])] if trace_format else []),
+        ("-O2", ["harness.cpp"]),
+    ]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from openane.isa.errors import ToolError
@@ -18,7 +19,7 @@ CONDA_COMMAND = "micromamba install -c conda-forge"
 @dataclass(frozen=True)
 class Found:
     path: Path
-    version: tuple[int, ...]
+    number: str
     banner: str
 
 
@@ -28,7 +29,7 @@ class Tool:
     purpose: str
     programs: tuple[str, ...]
     version_flag: str
-    oldest: tuple[int, ...]
+    oldest: str
     advice: str
 
     def find(self) -> Found:
@@ -38,18 +39,11 @@ class Tool:
             found = _identify(path, self.version_flag)
             if found is None:
                 problem = f"{path} does not run"
-            elif found.version >= self.oldest:
+            elif _parts(found.number) >= _parts(self.oldest):
                 return found
             else:
-                problem = f"{found.banner} is too old: {_dotted(self.oldest)} or later is needed"
+                problem = f"{found.banner} is too old: {self.oldest} or later is needed"
         raise ToolError(f"{problem}. {self.advice}")
-
-    def is_usable(self) -> bool:
-        try:
-            self.find()
-        except ToolError:
-            return False
-        return True
 
 
 def search_path() -> str:
@@ -84,17 +78,18 @@ def _candidates(programs: Sequence[str]) -> list[Path]:
     return list(dict.fromkeys(Path(each).absolute() for each in found if each))
 
 
+@cache
 def _identify(path: Path, flag: str) -> Found | None:
     try:
         banner = run([path, flag], path.parent).partition("\n")[0]
     except ToolError:
         return None
-    numbers = re.search(r"\s(\d+)\.(\d+)", banner)
-    return Found(path, tuple(map(int, numbers.groups())), banner) if numbers else None
+    numbers = re.search(r"\s(\d+\.\d+)", banner)
+    return Found(path, numbers[1], banner) if numbers else None
 
 
-def _dotted(version: tuple[int, ...]) -> str:
-    return ".".join(f"{n:03}" if i and version[0] == 5 else str(n) for i, n in enumerate(version))
+def _parts(number: str) -> list[int]:
+    return [int(part) for part in number.split(".")]
 
 
 VERILATOR = Tool(
@@ -102,8 +97,8 @@ VERILATOR = Tool(
     "the fast simulator",
     ("verilator",),
     "--version",
-    (5, 36),
-    f"Get it with `{CONDA_COMMAND} verilator`, or see https://verilator.org/guide/latest/install.html",
+    "5.036",
+    f"Get it with `{CONDA_COMMAND} verilator zlib lz4-c`, or see https://verilator.org/guide/latest/install.html",
 )
 COMPILER = Tool(
     "A C++ compiler",
@@ -116,7 +111,7 @@ COMPILER = Tool(
         f"{platform.machine()}-conda-linux-gnu-c++",
     ),
     "--version",
-    (9,),
+    "9.1",
     f"Get one with `apt install g++` or `{CONDA_COMMAND} cxx-compiler`",
 )
 ICARUS = Tool(
@@ -124,7 +119,7 @@ ICARUS = Tool(
     "the second simulator of the testbenches",
     ("iverilog",),
     "-V",
-    (11,),
+    "11.0",
     f"Get it with `apt install iverilog` or `{CONDA_COMMAND} iverilog`",
 )
 YOSYS = Tool(
@@ -132,7 +127,11 @@ YOSYS = Tool(
     "synthesis",
     ("yosys",),
     "-V",
-    (0, 23),
+    "0.23",
     f"Get it with `apt install yosys` or `{CONDA_COMMAND} yosys`",
 )
 TOOLS = (VERILATOR, COMPILER, ICARUS, YOSYS)
+FST_ADVICE = (
+    "FST waveforms need the zlib and LZ4 headers; .vcd does not. "
+    f"Get them with `apt install zlib1g-dev liblz4-dev` or `{CONDA_COMMAND} zlib lz4-c`"
+)

@@ -9,6 +9,7 @@ from openane.isa.config import Config
 from openane.isa.errors import EngineFault, InputError, ToolError
 from openane.isa.registers import ADDRESS_BITS
 from openane.isa.timing import MEMORY_LATENCY, memory_bandwidth
+from openane.sim.waveforms import Waveform
 
 CYCLES_PER_WAIT = 4096
 """Few enough that the log of counters cannot fill, and that Ctrl-C is answered quickly."""
@@ -25,7 +26,14 @@ _FUNCTIONS = {
 
 
 class VerilatedDevice:
-    def __init__(self, library: Path, config: Config, stall_seed: int | None = None) -> None:
+    def __init__(
+        self,
+        library: Path,
+        config: Config,
+        stall_seed: int | None,
+        trace: Path | None,
+        trace_tasks: range | None,
+    ) -> None:
         try:
             self._library = ctypes.CDLL(str(library))
         except OSError as error:
@@ -36,8 +44,11 @@ class VerilatedDevice:
         seed = -1 if stall_seed is None else stall_seed % (1 << 63)
         self._open = self._library.ane_open(memory_bandwidth(config), MEMORY_LATENCY, seed)
         self.map_memory(0)
+        self._waveform = None if trace is None else Waveform(trace)
+        if self._waveform:
+            self._trace(self._waveform.scratch, trace_tasks)
 
-    def trace(self, path: Path, tasks: range | None) -> None:
+    def _trace(self, path: Path, tasks: range | None) -> None:
         first, last = (0, 0xFFFFFFFF) if tasks is None else (tasks[0], min(tasks[-1], 0xFFFF))
         if not self._library.ane_trace(self._handle, os.fsencode(path), min(first, 1 << 20), last):
             raise InputError(f"cannot write {path}")
@@ -65,7 +76,9 @@ class VerilatedDevice:
 
     def close(self) -> None:
         handle, self._open, self._size = self._open, None, -1
-        if handle is not None:
+        if handle is not None and self._waveform:
+            self._waveform.finish(lambda: self._library.ane_close(handle))
+        elif handle is not None:
             self._library.ane_close(handle)
 
     @property

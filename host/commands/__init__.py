@@ -5,10 +5,13 @@ failed check. It raises `openane.Error` for anything else, and `host/cli.py` rep
 """
 
 COMMANDS = {
+    "demo": "Classify handwritten digits on the RTL, and leave a waveform.",
     "run": "Run a program or a model on the RTL or on the golden model.",
     "inspect": "Show a program's tensors, BARs and tasks.",
     "compile": "Compile an ONNX or Core ML model to a .hwx program.",
     "compare": "Show each layer's error against float32, and the first one in trouble.",
     "probe": "Run published measurements of Apple's silicon, and compare.",
     "chips": "Show Apple's chips and the operations that each has.",
+    "generate": "Write the engine, or one block, as Verilog.",
+    "doctor": "Show which tools were found, and how to get the rest.",
 }
