@@ -74,6 +74,17 @@ def test_apples_sigmoid_prints_what_silicon_gave(capsys):
     assert done.status == 0 and done.out.count("0.95264") == 77 and "16 x 128" in done.out
 
 
+def test_a_trace_covers_only_the_chosen_tasks(capsys):
+    pywellen, cycles = pytest.importorskip("pywellen"), {}
+    for tasks in ("0", "1:", ":"):
+        tracing = ["--trace", "w.fst", "--trace-tasks", tasks, "--report", "r.json"]
+        assert openane(capsys, "run", "m.onnx", *RTL, *tracing).status == 0
+        clock = pywellen.Waveform("w.fst")["openane.clk"].signal
+        cycles[tasks] = sum(level == 1 for _, level in clock)
+    first, second = (task["cycles"] for task in report()["tasks"])
+    assert cycles == pytest.approx({"0": first, "1:": second, ":": first + second}, abs=5)
+
+
 def test_random_inputs_are_announced_and_seeded(capsys):
     runs = [openane(capsys, "run", "m.onnx", *GOLDEN, "--seed", seed) for seed in (1, 1, 2)]
     assert "random" in runs[0].err and runs[0].out == runs[1].out != runs[2].out
