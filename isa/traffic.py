@@ -1,0 +1,64 @@
+"""How many steps of tile DMA, and how many bus beats, a run of spans takes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from openane.isa.config import Config
+from openane.isa.task import Place, Task
+from openane.isa.views import Operand, View, is_transposed, l2_view_of, view_of
+
+SAMPLED = 32
+"""Rows or channels that are enough to meet every alignment within a bus beat."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way between one operand and the engine. Buffers are taken to start on a bus beat."""
+
+    view: View
+    transposed: bool
+    beat: int
+    repeats: str = ""
+    """The axes, of "chw", along which it is broadcast."""
+
+    @classmethod
+    def of(cls, task: Task, operand: Operand, config: Config, *, fetched: bool = False) -> "Route":
+        """A kept source is in L2, unless this is for the step in which it is `fetched`."""
+        is_kept = operand == "source1" and task.source1_place == Place.KEEP and not fetched
+        view = l2_view_of(task, operand) if is_kept else view_of(task, operand)
+        repeats = "".join(a for a in "chw" if getattr(task, f"{operand}_broadcast_{a}", 0))
+        return cls(view, is_transposed(task, operand), config.bus_bytes, repeats)
+
+    @property
+    def uses_bus(self) -> bool:
+        return self.view.bar is not None
+
+    @property
+    def scatters(self) -> bool:
+        return self.transposed or self.view.interleave > 1
+
+    def pieces(self, channels: int, rows: int, x: np.ndarray, count: np.ndarray) -> np.ndarray:
+        """For each span of a row, the mean of its steps over all rows. On the bus each is a beat."""
+        if "w" in self.repeats or not (self.uses_bus or self.scatters):
+            return np.minimum(count, 1).astype(float)
+        if self.scatters:
+            return count.astype(float)
+        c, y = np.ogrid[: min(channels, SAMPLED), : min(rows, SAMPLED)]
+        starts = np.broadcast_to(self._address(c, y, 0), (c.size, y.size)) % self.beat
+        offsets, times = np.unique(starts, return_counts=True)
+        beats = -(-((offsets[:, None] + 2 * x) % self.beat + 2 * count) // self.beat)
+        return np.asarray(times @ beats / starts.size * (count > 0))
+
+    def written_beats(self, channels: range, rows: range, columns: range) -> int:
+        """Beats for a block written in storage order, where neighbours in one beat are merged."""
+        if not self.uses_bus:
+            return 0
+        beats = self._address(*np.ix_(channels, rows, columns)).ravel() // self.beat
+        return 1 + int(np.count_nonzero(np.diff(beats)))
+
+    def _address(self, c: np.ndarray, y: np.ndarray, x: np.ndarray | int) -> np.ndarray:
+        view, c, y = self.view, c * ("c" not in self.repeats), y * ("h" not in self.repeats)
+        plane, column = (x, c) if self.transposed else (c, x)
+        within_row = 2 * (column * view.interleave + plane % view.interleave)
+        return view.offset + plane // view.interleave * view.channel + y * view.row + within_row
