@@ -80,7 +80,7 @@ def _arrange(
         )
         for chosen in dict.fromkeys(permutations([*tried, *[None] * 4], 4))
     )
-    return min(arrangements, key=lambda each: _cost(task, *each, in_memory))
+    return min(arrangements, key=lambda each: _cost(task, each[0], each[1], in_memory))
 
 
 def _cost(task: Task, slots: list[Loop], outer: list[Loop], in_memory: Sequence[bool]) -> float:

@@ -71,7 +71,7 @@ def _planes(op: Conv | MaxPool, x: Layout, y: Layout) -> tuple[Layout, Layout] |
         if (loops := nest([x.pick(_POSITION_AXES), y.pick(_POSITION_AXES)])) is None:
             return None
         loops.sort(key=lambda loop: (loop.strides[0] != 1, -loop.size))
-        columns, rows, *items = *loops, *[Loop(1, (0, 0))] * (2 - len(loops))
+        columns, rows, *items = loops + [Loop(1, (0, 0))] * (2 - len(loops))
 
         def walked(layout: Layout, index: int) -> Layout:
             n, h, w = (
@@ -105,7 +105,8 @@ def add_matmul(
     result = home if home and fits else Layout.dense((groups, rows, columns))
     for first in range(0, groups, MAX_GROUPS):
         count = min(MAX_GROUPS, groups - first)
-        _add_products(schedule, op, *(_cut(x, 0, first, count) for x in (a, b, result)), config)
+        left, right, part = (_cut(x, 0, first, count) for x in (a, b, result))
+        _add_products(schedule, op, left, right, part, config)
     return result
 
 

@@ -68,7 +68,7 @@ def best_split(task: Task, config: Config) -> Task:
 
 def _cycles(tiling: Tiling, config: Config) -> float:
     task = tiling.task
-    fits = 2 * stored_steps(task) << task.ocg <= config.kmem_bytes
+    fits = 2 * (stored_steps(task) + 2) << task.ocg <= config.kmem_bytes
     return (not fits) * 100 - task.ocg - (tiling.keep is not None) * task.convolves
 
 

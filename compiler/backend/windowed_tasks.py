@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from openane.compiler.backend.allocation import Allocation
 from openane.compiler.backend.layout import Layout
@@ -23,8 +24,9 @@ def windowed_tasks(
     task = replace(
         task, cout=cout, hout=hout, wout=wout, neural_transpose=int(result.stride(4) > 1)
     )
-    task = replace(task, **view_fields("source1", _view(source, allocation)))
-    task = replace(task, **view_fields("result", _view(result, allocation)))
+    places: dict[str, Any] = view_fields("source1", _view(source, allocation))
+    places |= view_fields("result", _view(result, allocation))
+    task = replace(task, **places)
 
     arrays = {}
     if step.conv is not None:

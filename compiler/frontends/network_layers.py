@@ -331,7 +331,7 @@ LAYERS: dict[str, Layer] = {
     "multiplyBroadcastable": _combining(arithmetic.multiply),
     "mvn": _mean_variance_norm,
     "padding": _padding,
-    "permute": lambda p, x: shaping.transpose(x, [*range(x.ndim - 4), *np.subtract(p.axis, 4)]),
+    "permute": lambda p, x: shaping.transpose(x, [*range(x.ndim - 4), *(a - 4 for a in p.axis)]),
     "pooling": _on_planes(_pooling),
     "powBroadcastable": _combining(arithmetic.power),
     "rankPreservingReshape": lambda p, x: reshape(

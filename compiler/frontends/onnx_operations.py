@@ -486,7 +486,7 @@ OPERATIONS |= {
     "ai.onnx.ml.ZipMap": lambda c: c.x,
 }
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,

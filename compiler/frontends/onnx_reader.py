@@ -105,7 +105,7 @@ def _array(tensor: TensorProto | onnx.SparseTensorProto) -> np.ndarray:
         dense.flat[np.ravel_multi_index(where.T, dense.shape) if where.ndim > 1 else where] = values
         return dense
     except (LookupError, TypeError, ValueError) as error:
-        name = getattr(tensor, "values", tensor).name
+        name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
         raise InputError(f"its tensor {name!r} is damaged: {error}") from None
 
 
@@ -168,9 +168,9 @@ class _Reader:
         is_standard = kind == node.op_type and onnx.defs.has(kind) and not kind.startswith(_RANDOM)
         if kind == "If":
             return partial(self._branch, node)
-        if is_standard and kind != "Constant" and not any(isinstance(x, Node) for x in sources):
-            if kind in OPERATIONS or all(x is not None for x in sources):
-                return partial(self._fold, node)
+        is_constant = not any(x is None or isinstance(x, Node) for x in sources)
+        if is_standard and is_constant and kind != "Constant":
+            return partial(self._fold, node)
         return partial(self._translate, node, kind) if kind in OPERATIONS else None
 
     def _translate(self, node: onnx.NodeProto, kind: str) -> Any:
@@ -191,14 +191,14 @@ class _Reader:
         from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
 
         feeds = {name: self.translation.values[name] for name in node.input if name}
-        if (index := _SIZED_BY_INPUT.get(node.op_type)) is not None:
-            if (count := math.prod(feeds[node.input[index]].tolist())) > MAX_ELEMENTS:
-                raise Unsupported(f"a constant of {count:,} elements is too large")
-        ends = (
+        index = _SIZED_BY_INPUT.get(node.op_type)
+        if index is not None and math.prod(feeds[node.input[index]].tolist()) > MAX_ELEMENTS:
+            raise Unsupported("its constant is too large for the engine's memory")
+        inputs, outputs = (
             [helper.make_empty_tensor_value_info(name) for name in names if name]
             for names in (feeds, node.output)
         )
-        graph = helper.make_graph([node], "constant", *ends)
+        graph = helper.make_graph([node], "constant", inputs, outputs)
         try:
             with warnings.catch_warnings(action="ignore"):
                 made = ReferenceEvaluator(graph, opsets=self.opsets).run(None, feeds)
@@ -219,9 +219,8 @@ class _Reader:
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
         for value in model.graph.input:
-            for axis, size in zip(
-                value.type.tensor_type.shape.dim, self.shapes.get(value.name, ())
-            ):
+            axes = value.type.tensor_type.shape.dim
+            for axis, size in zip(axes, self.shapes.get(value.name, ()), strict=False):
                 axis.dim_value = size
         try:
             graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph

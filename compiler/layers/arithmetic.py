@@ -249,7 +249,7 @@ def where(condition: Operand, a: Operand, b: Operand) -> Node:
         for mask, value in ((condition, a), (other, b))
         if not _is_constant(value) or known(value, "").any()
     ]
-    return broadcast(as_node(fold(add, terms, 0.0)), shape)
+    return broadcast(as_node(fold(add, terms or [0.0])), shape)
 
 
 def compare(relation: str, a: Operand, b: Operand) -> Node:

@@ -75,7 +75,7 @@ def conv(
     dilations: Sequence[int] | None = None,
     groups: int = 1,
 ) -> Node:
-    """Convolve (N, C, ...) with weights of shape (outputs, C / groups, ...), in 1 to 3 dimensions."""
+    """Convolve (N, C, ...) with weights of (outputs, C / groups, ...), in 1 to 3 dimensions."""
     w = check_range(np.asarray(weights, np.float32), "a weight")
     rank = x.ndim - 2
     if (

@@ -60,8 +60,8 @@ def axis_of(x: Node, axis: int) -> int:
 def reshape(x: Node, shape: Iterable[int]) -> Node:
     """One size may be -1."""
     sizes = [int(size) for size in shape]
-    if sizes.count(-1) == 1 and math.prod(sizes):
-        sizes[sizes.index(-1)] = x.size // -math.prod(sizes)
+    if sizes.count(-1) == 1 and 0 not in sizes:
+        sizes[sizes.index(-1)] = x.size // math.prod(size for size in sizes if size != -1)
     if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
         raise InputError(f"cannot reshape {x.shape} to {tuple(sizes)}")
     if isinstance(x.op, Constant):

@@ -182,7 +182,7 @@ def _into_conv(node: Node, sole: Sole) -> Node | None:
     if views:
         if not before.is_uniform:
             return None
-        before = Affine(*(x.reshape(1, 1, 1, 1) for x in _constants(before)))
+        before = Affine(before.scale.reshape(1, 1, 1, 1), before.offset.reshape(1, 1, 1, 1))
     # Padding is 0 after the step, which no bias can imitate once the step has an offset.
     if any(x.size != x.shape[1] for x in _constants(before)) or (
         before.offset.any() and np.any(op.pads)
