@@ -131,7 +131,7 @@ def test_a_batch_gives_the_same_on_several_processes(capsys, backend):
     assert results[0]["cycles"] == pytest.approx(results[1]["cycles"], abs=5)
 
 
-def test_a_batch_runs_on_a_dask_cluster(capsys):
+def test_a_batch_and_a_sweep_run_on_a_dask_cluster(capsys):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
@@ -140,6 +140,11 @@ def test_a_batch_runs_on_a_dask_cluster(capsys):
             capsys, "run", "m.onnx", *RTL, *arguments, "--scheduler", cluster.scheduler_address
         )
         assert done.status == 0 and cluster.scheduler.n_tasks >= 10
+        sweep = ["sweep", "m.onnx", "--config", "small", "medium"]
+        before = cluster.scheduler.n_tasks
+        remote = openane(capsys, *sweep, "--scheduler", cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks == before + 2
+    assert remote.out == openane(capsys, *sweep, "--jobs", 1).out
     assert np.load("y.npy")[:, 0, 0, 0, 0].tolist() == [0, 18, 36, 54, 72]
 
 

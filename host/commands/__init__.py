@@ -11,6 +11,8 @@ COMMANDS = {
     "compile": "Compile an ONNX or Core ML model to a .hwx program.",
     "compare": "Show each layer's error against float32, and the first one in trouble.",
     "probe": "Run published measurements of Apple's silicon, and compare.",
+    "estimate": "Predict cycles, time and energy, on our RTL or on one of Apple's chips.",
+    "sweep": "Run one model at many hardware sizes.",
     "chips": "Show Apple's chips and the operations that each has.",
     "generate": "Write the engine, or one block, as Verilog.",
     "doctor": "Show which tools were found, and how to get the rest.",
