@@ -5,12 +5,13 @@ python -m testbenches.random_programs --seeds 0:100 --config small --stalls
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from openane import Config, Engine, EngineFault
+from openane.host.preflight import l2_bytes
 from openane.isa.config import CONFIGS, load_config
 from openane.isa.descriptor import changed_fields
 from testbenches.choices import Choices, shrink
@@ -76,7 +77,7 @@ def explain(engine: Engine, seed: int, *, shrinks: bool = True) -> str:
     return "\n".join(lines)
 
 
-def failures(engine: Engine, seeds: range, *, shrinks: bool = True) -> Iterator[str]:
+def failures(engine: Engine, seeds: Iterable[int], *, shrinks: bool = True) -> Iterator[str]:
     for seed in seeds:
         if found := difference(engine, generate(seed)):
             details = explain(engine, seed, shrinks=shrinks)
@@ -94,13 +95,15 @@ def main() -> int:
     first, _, last = options.seeds.partition(":")
     seeds = range(int(first), int(last or int(first) + 1))
     config, count = SIZES.get(options.config) or load_config(options.config), 0
+    fitting = [seed for seed in seeds if l2_bytes(generate(seed).program) <= config.l2_bytes]
     with Engine("rtl", config, stall_seed=seeds.start if options.stalls else None) as engine:
-        for report in failures(engine, seeds, shrinks=not options.no_shrink):
+        for report in failures(engine, fitting, shrinks=not options.no_shrink):
             print(report, flush=True)
             count += 1
             if not options.keep_going:
                 return 1
-    print(f"{len(seeds) - count} of {len(seeds)} programs agree")
+    too_large = len(seeds) - len(fitting)
+    print(f"{len(fitting) - count} programs agree, {count} differ, {too_large} need more L2")
     return int(count > 0)
 
 
