@@ -73,6 +73,8 @@ def _homes(graph: Graph, outputs: Sequence[Layout], natural: Mapping[Node, Layou
                 offers = [home.reshape(node.inputs[0].shape)]
             case Transpose(order) if home:
                 offers = [home.pick(np.argsort(order).tolist())]
+            case Window() if home:
+                offers = [_turned(node, home, natural[node.inputs[0]])]
             case Concat():
                 if home is None or None in _parts(node, home):
                     home = homes[node] = Layout.dense(node.shape, natural[node].order())
@@ -83,6 +85,19 @@ def _homes(graph: Graph, outputs: Sequence[Layout], natural: Mapping[Node, Layou
             if offer:
                 homes.setdefault(source, offer)
     return homes
+
+
+def _turned(node: Node, home: Layout, source: Layout) -> Layout | None:
+    """A layout for a window's source from which its copy to `home` need not transpose.
+
+    Transposing is slow, so it is better done once than for every window that repeats the source.
+    """
+    axis, added = node.op.axis, len(node.op.steps) - 1
+    origins = [min(each, axis) + max(0, each - axis - added) for each in reversed(home.order())]
+    order = list(dict.fromkeys(origins))[::-1]
+    if source.stride(order[-1]) <= 1 or 2 * node.size < source.distinct:
+        return None
+    return Layout.dense(source.shape, order)
 
 
 def _parts(node: Node, whole: Layout) -> list[Layout | None]:

@@ -7,7 +7,8 @@ from itertools import product
 from openane.compiler.limits import LONGEST_AXIS
 from openane.isa.coefficients import stored_steps
 from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, Config
-from openane.isa.task import Place, Task
+from openane.isa.task import CORES, Place, Task
+from openane.isa.timing import estimate_task
 from openane.isa.views import View, view_fields, view_of
 
 
@@ -67,16 +68,32 @@ def best_split(task: Task, config: Config) -> Task:
 
 
 def _cycles(tiling: Tiling, config: Config) -> float:
-    task = tiling.task
-    fits = 2 * (stored_steps(task) + 2) << task.ocg <= config.kmem_bytes
-    return (not fits) * 100 - task.ocg - (tiling.keep is not None) * task.convolves
+    """The cycle model's estimate for the first band, times the number of bands."""
+    task, band = tiling.task, next(tiling.tasks())
+    if task.sparse:  # the model takes the size of all streams from the descriptor
+        stored = task.groups * task.cout * stored_steps(task)
+        size = stored // 8 + 2 * task.macs // (task.hout * task.wout)
+        band = replace(band, kernel_enable=(1,) * CORES, kernel_size=(size // CORES,) * CORES)
+    whole = -(-task.hout // band.hout) * -(-task.wout // band.wout)
+    share = task.hout * task.wout / (band.hout * band.wout)
+    return estimate_task(band, config).cycles * (whole + share) / 2
 
 
-def _splits(task: Task, config: Config) -> list[Task]:
-    active_ne = (min(config.cores, task.cout) - 1).bit_length()
-    per_core = min(LANE_ROWS, -(-task.cout >> active_ne)) if not task.unicast else 1
-    sizes = range((per_core - 1).bit_length() + 1)
-    return [replace(task, active_ne=active_ne, ocg=ocg) for ocg in reversed(sizes)]
+def _splits(task: Task, config: Config) -> Iterator[Task]:
+    """Ways to deal the channels to the cores. Ties go to the first."""
+    most = (min(config.cores, task.cout) - 1).bit_length()
+    if not task.convolves:
+        yield replace(task, active_ne=most)
+        return
+    # Stride padding is all zeros, which the sparse form leaves out, as Apple's compiler does.
+    is_padded = task.kh % task.sy or task.kw % task.sx
+    for active_ne in reversed(range(most + 1)):
+        per_core = -(-task.cout >> active_ne)
+        for ocg in reversed(range((min(per_core, LANE_ROWS) - 1).bit_length() + 1)):
+            for sparse in (0, 1) if is_padded else (0,):
+                yield replace(task, active_ne=active_ne, ocg=ocg, sparse=sparse)
+        if per_core >= LANE_ROWS or task.unicast:
+            break  # with fewer cores, lanes would only stand idle
 
 
 def _tilings(task: Task, spare_l2: range) -> Iterator[Tiling]:

@@ -46,6 +46,14 @@ def test_random_graph(seed):
     check_graph(seed)
 
 
+def test_random_graphs_on_the_rtl():
+    with openane.Engine("rtl", "small") as engine:
+        for seed in range(40):
+            model, inputs = make(seed)
+            program = compile_proto(model, "small")
+            assert_close(engine.run(program, inputs).outputs, run_golden(program, inputs), 0)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("first", range(1000, 4000, 100))
 def test_many_random_graphs(first):

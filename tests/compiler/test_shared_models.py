@@ -15,7 +15,7 @@ from tests.shared_models import CASES, MODELS, data, relative_error
 pytestmark = needs_shared
 CLASSIFIERS = [name for name, case in CASES.items() if case.labels]
 QUICK_ITEMS = {"mnist-8": 100, "MNISTClassifier": 40, "vww": 5, "squeezenet": 1}
-QUICK_ON_RTL = ("mnist-8", "MNISTClassifier", "resnet8", "ad01", "minilm")
+QUICK_ON_RTL = set(CASES) - {"squeezenet", "super_resolution", "basic_pitch", "basic_pitch_coreml"}
 
 
 def long_unless(names, quick):
@@ -86,8 +86,7 @@ def test_quantized_activations_are_refused():
 
 @pytest.mark.parametrize("name", long_unless(CASES, QUICK_ON_RTL))
 def test_the_rtl_gives_golden_bits(name):
-    config = "medium" if name in QUICK_ON_RTL else "m1"
-    assert_close(run(name, 1, "rtl", config), run(name, 1), tolerance=0)
+    assert_close(run(name, 1, "rtl", "medium"), run(name, 1), tolerance=0)
 
 
 @pytest.mark.parametrize("backend", long_unless(["golden", "rtl"], ["golden"]))
