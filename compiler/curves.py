@@ -26,6 +26,8 @@ class Curve:
     given: np.ndarray | None = field(default=None, repr=False)
     stretch: float = 1.0
     lowest: float = -FP16_MAX
+    floor: float | None = None
+    """Set if the curve is `max(x, floor)`."""
 
     @cached_property
     def record(self) -> np.ndarray:
@@ -55,7 +57,8 @@ def ramp(
         beyond=line(ends).tolist(),
         tails=(negative_slope, offset, 1, offset),
     )
-    return Curve("ramp", lambda x: line(np.clip(x, low, high)), record)
+    floor = low if (negative_slope, high, offset) == (1, math.inf, 0) else None
+    return Curve("ramp", lambda x: line(np.clip(x, low, high)), record, floor=floor)
 
 
 def step(negative: float, zero: float, positive: float) -> Curve:

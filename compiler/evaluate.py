@@ -25,6 +25,7 @@ from openane.compiler.graph import (
     Window,
 )
 
+_UNFOLDED_ELEMENTS = 1 << 24
 _COMBINE = {
     "add": np.add,
     "maximum": np.maximum,
@@ -75,7 +76,7 @@ def _value(node: Node, sources: list[np.ndarray]) -> np.ndarray:
             return op.curve.function(y) if op.curve else y
         case MaxPool():
             y = np.full(node.shape, -np.inf, np.float32)
-            for _, seen in _taps(node, x, op.kernel, (1, 1), -np.inf):
+            for seen in _taps(node, x, op.kernel, (1, 1), -np.inf):
                 np.maximum(y, seen, out=y)
             return op.curve.function(y) if op.curve else y
         case MatMul():
@@ -110,19 +111,24 @@ def _planar(op: Planar, sources: list[np.ndarray]) -> np.ndarray:
 def convolve(node: Node, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The sums of products of a `Conv` node, with these weights and no bias."""
     (items, outputs, *plane), groups = node.shape, node.op.groups
+    taps = list(_taps(node, x, weights.shape[2:], node.op.dilations, 0))
+    kernels = weights.reshape(groups, outputs // groups, weights.shape[1], len(taps))
     total = np.zeros((items, groups, outputs // groups, plane[0] * plane[1]), np.float32)
-    for (ky, kx), seen in _taps(node, x, weights.shape[2:], node.op.dilations, 0):
-        tap = np.ascontiguousarray(weights[:, :, ky, kx]).reshape(groups, outputs // groups, -1)
-        total += tap @ seen.reshape(items, groups, tap.shape[2], -1)
+    # Few large products are much faster than one for each tap.
+    at_once = max(1, _UNFOLDED_ELEMENTS // taps[0].size)
+    for first in range(0, len(taps), at_once):
+        seen = np.stack(taps[first : first + at_once], axis=2)
+        part = kernels[..., first : first + at_once].reshape(*kernels.shape[:2], -1)
+        total += part @ seen.reshape(items, groups, part.shape[2], -1)
     return total.reshape(node.shape)
 
 
 def _taps(
     node: Node, x: np.ndarray, kernel: tuple[int, ...], dilations: Pair, fill: float
-) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
-    """Each tap of a kernel, with the input that it sees at every output position."""
+) -> Iterator[np.ndarray]:
+    """For each tap of a kernel, the input that it sees at every output position."""
     padded = np.pad(x, [(0, 0), (0, 0), *node.op.pads], constant_values=fill)
     (sy, sx), (rows, columns) = node.op.strides, node.shape[2:]
     for ky, kx in product(*map(range, kernel)):
         seen = padded[:, :, ky * dilations[0] :: sy, kx * dilations[1] :: sx]
-        yield (ky, kx), seen[:, :, :rows, :columns]
+        yield seen[:, :, :rows, :columns]

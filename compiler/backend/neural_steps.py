@@ -116,7 +116,10 @@ def _add_products(
     (groups, rows, depth), columns = a.shape, b.shape[2]
     task = neural_task(OpMode.CONVOLVE, None, op.scale * 2.0**-op.gain)
     task = replace(task, groups=groups, cin=depth, cout=rows, win=columns, wout=columns)
-    task = best_split(task, config)
+    if rows <= config.cores and _can_stream(a, op.gain):
+        task = replace(task, active_ne=(rows - 1).bit_length())  # a row for each core needs no copy
+    else:
+        task = best_split(task, config)
     # Equal passes make equally long streams, which strides can describe. The rest goes apart.
     width = next(passes(task)).channels
     for first, count in ((0, rows - rows % width), (rows - rows % width, rows % width)):
@@ -134,7 +137,7 @@ def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
     """The matrix as [core][stream]: in place if each core takes one row, or else as a copy."""
     dealt, (groups, rows, depth) = list(passes(task)), a.shape
     cores, lanes = dealt[0].cores, dealt[0].lanes
-    if rows == cores and groups == 1 and not gain and (depth == 1 or a.stride(2) == 1):
+    if rows == cores and _can_stream(a, gain):
         a.storage.needs_memory = True
         return a.pick([1, 2])
     group = round_up(len(dealt) * depth * lanes, GROUP_ALIGNMENT // 2)
@@ -147,6 +150,11 @@ def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
             target = Layout(storage, core * groups * group, axes)
             schedule.copy(_cut(a, 1, core * lanes, target.shape[1]), target, 2.0**gain)
     return Layout.dense((cores, groups * group), storage=storage)
+
+
+def _can_stream(a: Layout, gain: int) -> bool:
+    """Whether each row of the matrix, as it lies, is a stream for one channel."""
+    return a.shape[0] == 1 and not gain and (a.shape[2] == 1 or a.stride(2) == 1)
 
 
 def _is_simple(layout: Layout) -> bool:

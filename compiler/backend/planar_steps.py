@@ -1,5 +1,6 @@
 """Steps for element-wise nodes and reductions."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +51,7 @@ def add_affine(schedule: Schedule, op: Affine, x: Layout, result: Layout) -> Non
         factors, unit = _normalised(op.scale)
         planar = Planar("multiply", scale=unit, offset=op.offset.item(), post=post)
         add_planar(schedule, planar, [x, constant(factors, order)], result)
-    elif op.scale.size == 1 and float(np.float16(np.clip(op.scale.item(), -1e4, 1e4))) == op.scale:
+    elif op.scale.size == 1 and (not op.scale.any() or not _rounding(op.scale.item())):
         planar = Planar("add", pre_scale=op.scale.item(), post=post)
         add_planar(schedule, planar, [x, constant(op.offset, order)], result)
     elif (pair := _offsets_and_gains(op)) and _suits_offset_gain(
@@ -91,6 +92,11 @@ def _suits_offset_gain(x: Layout, offset: Layout, result: Layout) -> bool:
     return result.distinct <= _FEW_ELEMENTS or any(loop.strides[:2] == (1, 0) for loop in loops)
 
 
+def _rounding(value: float) -> float:
+    """The relative error of a value in fp16."""
+    return abs(float(np.float16(value)) / value - 1) if abs(value) <= FP16_MAX else math.inf
+
+
 def _task(op: Planar) -> Task:
     if op.combine == "offset_gain":
         kind, operation = TaskType.OFFSET_GAIN, PlanarOp.ADD
@@ -99,6 +105,10 @@ def _task(op: Planar) -> Task:
         operation = PlanarOp[op.combine.upper()]
     else:
         kind, operation = TaskType.UNARY_REDUCE if op.reduce else TaskType.UNARY, PlanarOp.ADD
+    # The offset is fp16 and the scale is not, so add it on whichever side it rounds better.
+    early = op.offset / op.scale if op.scale and not op.reduce else 0.0
+    if not early or not _rounding(early) < _rounding(op.offset):
+        early = 0.0
     return Task(
         task_type=int(kind),
         op=int(operation),
@@ -108,6 +118,7 @@ def _task(op: Planar) -> Task:
         source2_negate=int(op.sign < 0),
         pre_scale=fp16_bits(op.pre_scale, "a scale"),
         final_scale=fp32_bits(op.scale),
-        final_bias=fp16_bits(op.offset, "a constant"),
+        bias=fp16_bits(early, "a constant"),
+        final_bias=fp16_bits(0 if early else op.offset, "a constant"),
         post=int(_POSTS[op.post]),
     )

@@ -5,12 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from openane.compiler.graph import MaxPool, Node, Pair
+from openane.compiler.graph import MaxPool, Node, Pair, Planar
 from openane.compiler.layers.arithmetic import affine, mean, multiply, power, reduce, square
 from openane.compiler.layers.products import conv, mix, positions
-from openane.compiler.layers.shaping import move_axis, pad, repeat, reshape, take, window
+from openane.compiler.layers.shaping import (
+    interleave,
+    move_axis,
+    pad,
+    repeat,
+    reshape,
+    take,
+    window,
+)
 from openane.compiler.limits import KERNEL_LIMITS, MAX_PADDING
 from openane.isa.tables import FP16_MAX
+
+_SMALL_AXIS, _MOST_PHASES = 32, 8
+"""Resizing is a product with a matrix, unless the axis is long and its pattern repeats."""
 
 
 def ceil_pads(
@@ -113,9 +124,24 @@ def resize_nearest(x: Node, axis: int, indices: np.ndarray) -> Node:
 
 
 def resize_linear(x: Node, axis: int, places: np.ndarray) -> Node:
-    size = x.shape[axis]
+    size, factor = x.shape[axis], len(places) // x.shape[axis]
+    if size > _SMALL_AXIS and 1 < factor <= _MOST_PHASES and len(places) == factor * size:
+        phases = places.reshape(size, factor) - np.arange(size)[:, None]
+        if np.ptp(phases, axis=0).max() < 1e-9 and np.abs(phases).max() < 1:
+            edged = pad(x, [(1, 1)] + [(0, 0)] * (x.ndim - 1 - axis), "edge")
+            return interleave([_between(edged, axis, 1 + at, size) for at in phases[0]], axis)
     matrix = np.maximum(0, 1 - np.abs(np.clip(places, 0, size - 1)[:, None] - np.arange(size)))
     return x if np.array_equal(matrix, np.eye(size)) else mix(x, axis, matrix)
+
+
+def _between(x: Node, axis: int, place: float, count: int) -> Node:
+    """`count` values from a fractional place on, each a mix of its two neighbours."""
+    first, share = int(place), place % 1
+    a, b = (window(x, axis, start, (count, 1)) for start in (first, first + 1))
+    if not share:
+        return a
+    ratio = float(np.float16(1 / share - 1))
+    return Node(Planar("add", pre_scale=ratio, scale=1 / (1 + ratio)), (a, b), a.shape)
 
 
 def resize_bilinear(x: Node, target: Sequence[int], mode: str) -> Node:

@@ -21,18 +21,22 @@ from openane.compiler.graph import (
     Transpose,
     rewrite,
 )
-from openane.compiler.layers.arithmetic import activate, affine, compact
+from openane.compiler.layers.arithmetic import activate, affine, clip, compact
 from openane.compiler.layers.shaping import stack
 
 Sole = Callable[[Node], bool]
 _FEW_ELEMENTS = 32
 """The planar engine's reciprocal and root are slow, so larger tensors go through a table."""
 _SMALLEST_NORMAL = 2.0**-14
+_LONGEST_SHIFT = 24
+_SMALLEST_FOLDED_SCALE = 2.0**-9
+"""What needs scaling down by more, such as 16-bit audio, is too large for the accumulators."""
 
 
 def fuse(graph: Graph) -> Graph:
-    rules = [_into_producer, _squares, _into_conv, _offset_gain, _into_planar, _tiny_logarithm]
-    return rewrite(graph, rules)
+    rules = [_into_producer, _squares, _into_conv, _offset_gain, _into_planar]
+    # The last two must see finished nodes, or they would act on a part of a constant.
+    return rewrite(rewrite(graph, rules), [*rules, _tiny_logarithm, _wide_root])
 
 
 def _is_fp16_scale(scale: float) -> bool:
@@ -102,7 +106,7 @@ def _then_affine(source: Node, op: Affine) -> Node | None:
             if max(scale.size, offset.size) > max(x.size for x in _constants(before, op)):
                 return None
             return source.changed(scale=scale, offset=offset, relu=op.relu)
-        case Conv(curve=None) if all(x.size == x.shape[1] for x in _constants(op)):
+        case Conv(curve=None) if _is_per_channel(op) and not _adds_epsilon(op):
             weights = before.weights * op.scale.reshape(-1, 1, 1, 1).astype(np.float32)
             bias = before.bias * op.scale.ravel() + op.offset.ravel()
             return source.changed(weights=weights, bias=bias, curve=relu)
@@ -114,6 +118,17 @@ def _then_affine(source: Node, op: Affine) -> Node | None:
             factor = before.scale * op.scale.item()
             return source.changed(scale=factor) if _is_fp16_scale(factor) else None
     return None
+
+
+def _is_per_channel(op: Affine) -> bool:
+    return all(x.size == x.shape[1] for x in _constants(op))
+
+
+def _adds_epsilon(op: object) -> bool:
+    """Whether it adds a positive constant that is below fp16's normal range."""
+    if isinstance(op, Affine):
+        return op.is_uniform and not op.relu and 0 < op.offset.item() < _SMALLEST_NORMAL
+    return isinstance(op, Planar) and not op.post and 0 < op.offset < _SMALLEST_NORMAL
 
 
 def _constants(*ops: Affine) -> list[np.ndarray]:
@@ -184,9 +199,9 @@ def _into_conv(node: Node, sole: Sole) -> Node | None:
             return None
         before = Affine(before.scale.reshape(1, 1, 1, 1), before.offset.reshape(1, 1, 1, 1))
     # Padding is 0 after the step, which no bias can imitate once the step has an offset.
-    if any(x.size != x.shape[1] for x in _constants(before)) or (
-        before.offset.any() and np.any(op.pads)
-    ):
+    if not _is_per_channel(before) or (before.offset.any() and np.any(op.pads)):
+        return None
+    if np.abs(before.scale).max() < _SMALLEST_FOLDED_SCALE:
         return None
     grouped = op.weights.reshape(op.groups, -1, *op.weights.shape[1:])
     scale, offset = (
@@ -252,10 +267,25 @@ def _tiny_logarithm(node: Node, sole: Sole) -> Node | None:
     if node.op != Activation(curves.LOG2):
         return None
     source, views = _beneath(node.inputs[0], sole)
-    op = source.op
-    if not isinstance(op, Planar) or op.post or not 0 < op.offset < _SMALLEST_NORMAL:
+    if not _adds_epsilon(op := source.op):
         return None
-    shift = min(-13 - math.frexp(op.offset)[1], 30)
+    if is_affine := isinstance(op, Affine):
+        op = Planar(scale=op.scale.item(), offset=op.offset.item())
+        source = replace(source, op=op)
+    if (shift := -13 - math.frexp(op.offset)[1]) > _LONGEST_SHIFT:
+        # Such a constant matters only where the rest is 0.
+        rest = affine(source.inputs[0], op.scale) if is_affine else source.changed(offset=0.0)
+        return clip(activate(_viewed(rest, views), curves.LOG2), math.log2(op.offset), math.inf)
     factor = 2.0**shift
     root = source.changed(scale=op.scale * factor, offset=op.offset * factor, post=curves.RSQRT)
     return affine(activate(_viewed(root, views), curves.LOG2), -2, -shift)
+
+
+def _wide_root(node: Node, sole: Sole) -> Node | None:
+    """A sum of squares outgrows fp16 long before its root does, so store the inverse root."""
+    if node.op != Activation(curves.SQRT):
+        return None
+    source, views = _beneath(node.inputs[0], sole)
+    if not isinstance(op := source.op, Planar) or not op.reduce or op.post or not sole(source):
+        return None
+    return activate(_viewed(source.changed(post=curves.RSQRT), views), curves.RECIPROCAL)

@@ -129,6 +129,9 @@ def _rescaled(
         case Activation():
             if op.curve in _POWERS and not given * _POWERS[op.curve] % 1:
                 return op, sources, int(given * _POWERS[op.curve])
+            if op.curve is curves.LOG2 and given:
+                shifted = Node(op, tuple(sources), sources[0].shape, sources[0].layer)
+                return Planar(offset=-given), [shifted], 0
             if abs(math.log2(abs(op.scale)) - given) <= _SCALE_BITS:
                 return replace(op, scale=op.scale * 2.0**-given), sources, 0
         case Pad():

@@ -1,6 +1,7 @@
 """`compile` and `compare` as a user meets them, with good and bad models."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 import openane as api
 from tests.command_line import openane, refusal
 from tests.compiler.onnx_models import Network, assert_close, run_golden
+from tests.shared import ROOT
 
 WEIGHTS = np.random.default_rng(0).standard_normal((6, 5))
 
@@ -193,3 +195,11 @@ def test_samples_of_the_wrong_shape(capsys, tmp_path):
     model, samples = hot(tmp_path)
     np.save(samples, np.ones((6, 2)))
     assert "has shape (6, 2)" in refusal(capsys, "compare", model, "--input", samples)
+
+
+@pytest.mark.parametrize("command", ["compile", "compare"])
+def test_every_option_is_documented(capsys, command):
+    options = set(re.findall(r"--[\w-]+", openane(capsys, command, "--help").out)) - {"--help"}
+    assert options <= set(
+        re.findall(r"--[\w-]+", (ROOT / "docs" / "compiler.md").read_text("utf-8"))
+    )

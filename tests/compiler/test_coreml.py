@@ -313,3 +313,21 @@ def test_a_damaged_package_is_refused(tmp_path):
         (copy / name).write_bytes(change((copy / name).read_bytes()))
         with pytest.raises(openane.InputError, match=message):
             openane.compile(copy)
+
+
+def test_weights_that_are_compressed_twice(tmp_path):
+    from coremltools.optimize import coreml as optimize
+
+    dense = np.random.default_rng(1).integers(-1, 2, (64, 64)).astype("f4")
+    path = save(
+        tmp_path, lambda x: mb.linear(x=x, weight=dense), "mlprogram", (1, 64),
+        minimum_deployment_target=ct.target.iOS18,
+    )  # fmt: skip
+    model = ct.models.MLModel(str(path), skip_model_load=True)
+    pruning = optimize.OptimizationConfig(optimize.OpThresholdPrunerConfig(0.5, 0.1))
+    rounding = optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig())
+    model = optimize.linear_quantize_weights(optimize.prune_weights(model, pruning), rounding, True)
+    model.save(str(path := tmp_path / "twice.mlpackage"))
+    x = np.random.default_rng(2).standard_normal((1, 64))
+    [got] = run_golden(openane.compile(path), {"x": x}).values()
+    assert_close({"y": got}, {"y": x @ dense.T})

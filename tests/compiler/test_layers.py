@@ -237,3 +237,45 @@ def test_a_logarithm_sees_powers_below_fp16():
     x = net.input(9)
     y = net.Log(net.Add(net.Mul(x, x), 1e-10))
     check(net, y, inputs={x: np.float32([0, *np.logspace(-5, 2, 8)])}, tolerance=0.002)
+
+
+@pytest.mark.parametrize("guard", ["Add", "Max"])
+@pytest.mark.parametrize("tiny", [1e-6, 1e-10, 1e-30])
+def test_a_tiny_guard_before_a_logarithm_survives(guard, tiny):
+    net = Network()
+    x = net.MatMul(net.input(1, 3), np.eye(3))
+    check(
+        net,
+        net.Log(getattr(net, guard)(x, tiny)),
+        inputs={"x0": np.float32([[0, 0.5, 900]])},
+        tolerance=0.002,
+    )
+
+
+@pytest.mark.parametrize("size", [1e-4, 1e3])
+def test_a_norm_whose_square_is_beyond_fp16(size):
+    net = Network()
+    y = net.ReduceL2(net.input(3, 50), [1], keepdims=0)
+    check(net, y, inputs={"x0": size * net.random_inputs()["x0"]})
+
+
+def test_scaled_16_bit_audio_does_not_saturate():
+    net = Network()
+    y = net.Conv(net.Div(net.input(1, 1, 99), 32768.0), weights(4, 1, 16))
+    check(net, y, inputs={"x0": 30_000 * np.sign(net.random_inputs()["x0"])})
+
+
+@pytest.mark.parametrize("level", [-12345.0, -1e6, 1e9])
+def test_a_scaled_mask_is_exactly_zero_where_it_keeps(level):
+    net = Network()
+    y = net.Mul(net.Sub(1.0, net.input(2)), level)
+    kept, hidden = run_golden(compile_proto(net.model(y)), {"x0": [1, 0]})[y]
+    assert (kept, np.sign(hidden), abs(hidden) > 12_000) == (0, np.sign(level), True)
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "asymmetric"])
+def test_enlarging_by_whole_factors_needs_no_matrix(mode):
+    net = Network()
+    options = {"mode": "linear", "coordinate_transformation_mode": mode}
+    y = net.Resize(net.input(1, 2, 40, 33), "", [1.0, 1, 3, 2], **options)
+    assert not any(task.macs for task in check(net, y).tasks)

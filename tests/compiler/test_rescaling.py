@@ -32,7 +32,7 @@ def huge_scores(net):
 
 def huge_squares(net):
     x = net.Relu(net.Mul(net.input(4, 64), 500.0))
-    return net.Sqrt(net.ReduceSumSquare(x, [1]))
+    return net.Log(net.ReduceSumSquare(x, [1]))
 
 
 @pytest.mark.parametrize(

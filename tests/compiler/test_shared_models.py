@@ -66,13 +66,15 @@ def test_an_output_is_within_one_percent(name):
 def test_basic_pitch_is_as_close_as_fp16_audio_allows(name):
     """It takes the logarithm of near silence, so rounding the audio alone moves onsets by 1.2%."""
     case, twin = CASES[name], CASES["basic_pitch"]
-    program = openane.compile(MODELS / case.file, samples=case.inputs())
+    program, plain = openane.compile(MODELS / case.file, samples=case.inputs()), run(name)
     got = openane.Engine("golden").run(program, case.inputs()).outputs
     rounded = {key: x.astype("f2").astype("f4") for key, x in twin.inputs().items()}
     exact = run_float32(onnx.load(MODELS / twin.file), rounded)
     for (output, wanted), same in zip(case.reference().items(), twin.outputs, strict=True):
         error, unavoidable = (relative_error(x, wanted) for x in (got[output], exact[same]))
-        print(f"{output}: {error:.2%}, and {unavoidable:.2%} from the input alone")
+        without = relative_error(plain[output], wanted)
+        print(f"{output}: {error:.2%}; {without:.2%} without samples; {unavoidable:.2%} by input")
+        assert error < without < 0.04
         assert got[output].shape == wanted.shape
         assert error < (0.01 if unavoidable < 0.01 else unavoidable + 0.005)
 
