@@ -22,9 +22,9 @@ def compile_model(
     axis is 1 unless it says otherwise. `samples` are typical inputs, one or a batch, with which
     layers that would saturate or lose precision are rescaled by powers of two.
     """
-    from openane.compiler import pipeline  # only those who compile should wait for its import
+    from openane.compiler import graph, pipeline  # only those who compile wait for these
 
     size = load_config(config)
     model, runs = pipeline.read_with_samples(path, shapes, samples)
-    with pipeline.about_file(path):
+    with graph.about(path):
         return pipeline.build(model, size, runs)[0]

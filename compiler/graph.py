@@ -6,7 +6,7 @@ A node is one operation and the one tensor that it yields. Tensors have any rank
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -25,12 +25,16 @@ class Unsupported(InputError):
 
 
 @contextmanager
-def in_layer(layer: str) -> Iterator[None]:
-    """Name the layer in the message of any `InputError`."""
+def about(subject: object) -> Iterator[None]:
+    """Start the message of any `InputError` with what it is about."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"layer '{layer}': {error}") from None
+        raise InputError(f"{subject}: {error}") from None
+
+
+def in_layer(layer: str) -> AbstractContextManager[None]:
+    return about(f"layer '{layer}'")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The compiler's stages, in order."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +12,6 @@ from openane.compiler.passes.legalize import legalize
 from openane.compiler.passes.rescale import rescale
 from openane.compiler.samples import Samples, by_name, split_samples
 from openane.isa.config import Config
-from openane.isa.errors import InputError
 from openane.isa.files import PathLike
 from openane.isa.program import Program
 
@@ -33,12 +30,3 @@ def build(
     graph, rescaled = rescale(fuse(model.graph), samples)
     notes = {**model.notes, "rescaled": rescaled} if rescaled else model.notes
     return emit(legalize(graph), config, notes=notes, probed=probed)
-
-
-@contextmanager
-def about_file(path: PathLike) -> Iterator[None]:
-    """Name the file in the message of any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{Path(path)}: {error}") from None

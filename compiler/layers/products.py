@@ -1,18 +1,29 @@
 """Graph builders for convolutions and matrix products."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from openane.compiler.graph import Constant, Conv, MatMul, Node, Pair, Unsupported
-from openane.compiler.layers.arithmetic import add, affine, reduce, scaled_tanh, softmax, where
+from openane.compiler.layers.arithmetic import (
+    add,
+    affine,
+    per_channel,
+    reduce,
+    scaled_tanh,
+    softmax,
+    where,
+)
 from openane.compiler.layers.shaping import (
     Operand,
     as_node,
     axis_of,
     broadcast,
+    concat,
+    cut,
     depth_to_space,
     move_axis,
     pad,
@@ -68,7 +79,7 @@ def halves(total: int, *, lower: bool) -> Pair:
 def conv(
     x: Node,
     weights: ArrayLike,
-    bias: ArrayLike | None = None,
+    bias: np.ndarray | None = None,
     *,
     strides: Sequence[int] | None = None,
     pads: Sequence[Pair] | None = None,
@@ -88,7 +99,8 @@ def conv(
             f"weights of {w.shape} in {groups} groups do not fit an input of {x.shape}"
         )
     if max(x.shape[1], len(w)) > MAX_CHANNELS or MAX_GROUPS < groups < len(w):
-        raise Unsupported(f"a layer has at most {MAX_CHANNELS:,} channels in {MAX_GROUPS:,} groups")
+        part = partial(conv, strides=strides, pads=pads, dilations=dilations)
+        return per_channel(_in_halves(part, x, w, groups), None, bias)
     s, d = list(map(int, strides or [1] * rank)), list(map(int, dilations or [1] * rank))
     p = [(int(before), int(after)) for before, after in pads or [(0, 0)] * rank]
     sizes = [positions(*each) for each in zip(x.shape[2:], w.shape[2:], s, p, d, strict=True)]
@@ -111,10 +123,22 @@ def conv(
     return reshape(y, shape)
 
 
+def _in_halves(part: Callable[..., Node], x: Node, w: np.ndarray, groups: int) -> Node:
+    """A convolution with more channels or groups than a descriptor can count."""
+    if groups == 1 and len(w) > MAX_CHANNELS:
+        return concat([part(x, half) for half in np.array_split(w, 2)], 1)
+    middle = groups // 2 * w.shape[1] or w.shape[1] // 2
+    a, b = cut(x, 1, 0, middle), cut(x, 1, middle, None)
+    if groups == 1:
+        return add(part(a, w[:, :middle]), part(b, w[:, middle:]))
+    first, second = np.split(w, [groups // 2 * (len(w) // groups)])
+    return concat([part(a, first, groups=groups // 2), part(b, second, groups=-(-groups // 2))], 1)
+
+
 def conv_transpose(
     x: Node,
     weights: ArrayLike,
-    bias: ArrayLike | None,
+    bias: np.ndarray | None,
     *,
     strides: Sequence[int],
     crops: Sequence[Pair],
@@ -153,7 +177,7 @@ def conv_transpose(
     return pad(depth_to_space(y, (sy, sx), channel_first=True), trims)
 
 
-def mix(x: Node, axis: int, matrix: ArrayLike, bias: ArrayLike | None = None) -> Node:
+def mix(x: Node, axis: int, matrix: ArrayLike, bias: np.ndarray | None = None) -> Node:
     """Multiply along one axis by a matrix of (outputs, inputs), as a 1x1 convolution."""
     axis = axis_of(x, axis)
     front = move_axis(x, axis, 0)
@@ -189,7 +213,22 @@ def matmul(left: Operand, right: Operand) -> Node:
     else:
         a = reshape(broadcast(a, (*batch, m, k)), (-1, m, k))
         b = reshape(broadcast(b, (*batch, k, n)), (-1, k, n))
-    return reshape(Node(MatMul(), (a, b), (*a.shape[:2], n)), (*batch, m, n))
+    return reshape(_products(a, b), (*batch, m, n))
+
+
+def _products(a: Node, b: Node) -> Node:
+    """Rows and terms are channels of a descriptor, so too many of them are halved."""
+    groups, rows, terms = a.shape
+    if rows > MAX_CHANNELS:
+        return concat([_products(half, b) for half in _halved(a, 1)], 1)
+    if terms > MAX_CHANNELS:
+        return add(*map(_products, _halved(a, 2), _halved(b, 1)))
+    return Node(MatMul(), (a, b), (groups, rows, b.shape[2]))
+
+
+def _halved(x: Node, axis: int) -> tuple[Node, Node]:
+    middle = x.shape[axis] // 2
+    return cut(x, axis, 0, middle), cut(x, axis, middle, None)
 
 
 def einsum(equation: str, *operands: Operand) -> Node:

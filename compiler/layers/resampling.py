@@ -17,9 +17,11 @@ from openane.compiler.layers.shaping import (
     take,
     window,
 )
-from openane.compiler.limits import KERNEL_LIMITS, MAX_PADDING
+from openane.compiler.limits import KERNEL_LIMITS, MAX_CHANNELS, MAX_PADDING, divisor
 from openane.isa.tables import FP16_MAX
 
+_LARGEST_AVERAGED_BY_CORES = 256
+"""The cores round every term of a mean, and the planar engine none."""
 _SMALL_AXIS, _MOST_PHASES = 32, 8
 """Resizing is a product with a matrix, unless the axis is long and its pattern repeats."""
 
@@ -66,7 +68,9 @@ def max_pool(
     rows, columns = [whole, *axes][-2:]
     if rows == columns == whole:
         return x
-    planes = reshape(x, (1, -1, x.shape[-2] if len(axes) > 1 else 1, x.shape[-1]))
+    plane = x.shape[-2] if len(axes) > 1 else 1, x.shape[-1]
+    count = x.size // math.prod(plane)
+    planes = reshape(x, (-1, count if count <= MAX_CHANNELS else divisor(count), *plane))
     op = MaxPool((rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2]))
     pooled = Node(op, (planes,), (*planes.shape[:2], *[1, *sizes][-2:]))
     return reshape(pooled, (*x.shape[:2], *sizes))
@@ -80,8 +84,11 @@ def average_pool(
     if _covers_all(x, kernel, pads):
         return mean(x, range(2, x.ndim))
     dilations, channels = dilations or [1] * len(kernel), x.shape[1]
-    ones = np.ones((channels, 1, *kernel))
-    sums = conv(x, ones, strides=strides, pads=pads, dilations=dilations, groups=channels)
+    if math.prod(kernel) <= _LARGEST_AVERAGED_BY_CORES:
+        ones = np.ones((channels, 1, *kernel))
+        sums = conv(x, ones, strides=strides, pads=pads, dilations=dilations, groups=channels)
+    else:
+        sums = _window_sums(x, list(zip(kernel, strides, pads, dilations, strict=True)))
     divisors = np.ones(())
     for axis, (before, after) in enumerate(counted or [(0, 0)] * len(kernel)):
         starts = np.arange(sums.shape[axis + 2]) * strides[axis] - pads[axis][0]
@@ -92,6 +99,14 @@ def average_pool(
     if np.ptp(divisors) == 0:
         return affine(sums, 1 / divisors)
     return affine(affine(sums, 1 / math.prod(kernel)), math.prod(kernel) / divisors)
+
+
+def _window_sums(x: Node, axes: Sequence[tuple[int, int, Pair, int]]) -> Node:
+    windows = pad(x, [pads for _, _, pads, _ in axes])
+    for axis, (taps, stride, pads, dilation) in reversed(list(enumerate(axes, 2))):
+        count = positions(x.shape[axis], taps, stride, pads, dilation)
+        windows = window(windows, axis, 0, (count, stride), (taps, dilation))
+    return reduce("sum", windows, range(3, windows.ndim, 2), keep=False)
 
 
 def local_response_norm(x: Node, size: int, alpha: float, beta: float, bias: float) -> Node:

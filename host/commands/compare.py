@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from openane.compiler.pipeline import about_file, build, read_with_samples
+from openane.compiler.graph import about
+from openane.compiler.pipeline import build, read_with_samples
 from openane.host.arrays import read_inputs
 from openane.host.commands import options as shared
 from openane.host.commands.compile import add_model
@@ -50,7 +51,7 @@ def execute(options: argparse.Namespace) -> int:
             note(f"No --input was given, so the inputs are random (seed {options.seed}).")
             rng = np.random.default_rng(options.seed)
             samples = [{x.op.name: rng.standard_normal(x.shape) for x in model.graph.inputs}]
-        with about_file(options.model):
+        with about(options.model):
             program, probes = build(model, config, samples if options.rescale else (), probed=True)
             names = [probe.tensor.name for probe in probes]
             if is_onnx:

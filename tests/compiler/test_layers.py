@@ -123,6 +123,15 @@ BEYOND_A_DESCRIPTOR = {
     "many axes": of_one("Transpose", (2, 3, 2, 3, 2, 3, 2, 3), perm=[7, 5, 3, 1, 6, 4, 2, 0]),
     "uneven rows": of_two("MatMul", (3, 197, 20), (3, 20, 9)),
     "long reversal": of_one("Slice", (3, 1001), [-1], [-2000], [1], [-1]),
+    "many inputs": of_one("Gemm", (1, 140_001), weights(2, 140_001), weights(2), transB=1),
+    "many outputs": of_one("Gemm", (1, 2), weights(140_001, 2), weights(140_001), transB=1),
+    "many wide groups": conv((1, 8193, 2), (2 * 8193, 1, 2), group=8193),
+    "many rows": of_two("MatMul", (140_001, 2), (2, 2)),
+    "many terms": of_two("MatMul", (2, 140_001), (140_001, 2)),
+    "many planes": of_one("MaxPool", (140, 1000, 3), kernel_shape=[2]),
+    "wide average": of_one(
+        "AveragePool", (1, 2, 70, 60), kernel_shape=[50, 40], strides=[9, 7], pads=[3, 0, 1, 2]
+    ),
     "scalar": of_one("Exp", ()),
 }
 
