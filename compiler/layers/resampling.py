@@ -151,12 +151,13 @@ def resize_linear(x: Node, axis: int, places: np.ndarray) -> Node:
 
 def _between(x: Node, axis: int, place: float, count: int) -> Node:
     """`count` values from a fractional place on, each a mix of its two neighbours."""
-    first, share = int(place), place % 1
+    first, share = int(place := round(place, 9)), float(place % 1)
     a, b = (window(x, axis, start, (count, 1)) for start in (first, first + 1))
     if not share:
         return a
-    ratio = float(np.float16(1 / share - 1))
-    return Node(Planar("add", pre_scale=ratio, scale=1 / (1 + ratio)), (a, b), a.shape)
+    if share > 0.5:  # the larger weight over the smaller is often whole, and so exact in fp16
+        a, b, share = b, a, 1 - share
+    return Node(Planar("add", pre_scale=1 / share - 1, scale=share), (a, b), a.shape)
 
 
 def resize_bilinear(x: Node, target: Sequence[int], mode: str) -> Node:
