@@ -12,7 +12,7 @@ import openane
 from benchmarks.workloads import RESNET18
 from openane.host.console import print_table, say
 from openane.host.inputs import random_inputs
-from openane.isa.config import CONFIGS
+from openane.isa.config import FULL_CONFIGS
 from openane.isa.descriptor import changed_fields
 from openane.isa.timing import estimate_program, estimate_task
 from testbenches.random_layers import random_layer
@@ -27,7 +27,7 @@ def measure(engine: openane.Engine, program: openane.Program) -> tuple[int, int]
 
 def layers(seeds: range, shows_worst: bool) -> None:
     rows = []
-    for name, config in CONFIGS.items():
+    for name, config in FULL_CONFIGS.items():
         errors = []
         with openane.Engine("rtl", config) as engine:
             for seed in seeds:

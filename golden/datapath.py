@@ -5,16 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from openane.golden import fp16, neural, planar
+from openane.golden import fp16, int8, neural, planar
 from openane.golden.streams import Coefficients, read_streams
 from openane.golden.tensors import gather, scatter
 from openane.isa.coefficients import stream_cores
+from openane.isa.config import OPTIONS, Config
 from openane.isa.errors import EngineFault
 from openane.isa.registers import Cause, Counters
+from openane.isa.rules import absent_option
 from openane.isa.task import Place, Task
 from openane.isa.views import (
     Operand,
     View,
+    element_shape,
+    is_int8,
     is_transposed,
     l2_view_of,
     operands,
@@ -28,8 +32,9 @@ ADDRESS_MASK = 0xFFFFFFFF
 class Datapath:
     """The engine below the Task Manager, with its L2 and the memory that it can reach."""
 
-    def __init__(self, l2_bytes: int) -> None:
-        self.l2 = np.zeros(l2_bytes // 2, "<u2")
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.l2 = np.zeros(config.l2_bytes // 2, "<u2")
         self.map_memory(0)
 
     def map_memory(self, size: int) -> None:
@@ -43,21 +48,30 @@ class Datapath:
         source1 = self._fetch(task, "source1", bars)
         if task.source1_place == Place.KEEP:
             scatter(self.l2, l2_view_of(task, "source1"), source1)
-        source1, saturated = _turned(task, "source1", source1), 0
+        if not (task.is_neural and task.int8_mode):
+            source1 = _elements(task, "source1", source1)
+        saturated = 0
         if task.is_neural:
             result, saturated = neural.compute(task, source1, self._coefficients(task, bars))
         elif task.has_source2:
-            source2 = _turned(task, "source2", self._fetch(task, "source2", bars))
+            source2 = _elements(task, "source2", self._fetch(task, "source2", bars))
             result = planar.compute(task, source1, source2)
         else:
             result = planar.compute(task, source1)
-        scatter(*self._locate(task, "result", bars), _turned(task, "result", result))
+        stored = _turned(task, "result", result)
+        if is_int8(task, "result"):
+            stored = int8.narrow(result, task.result_zero, self._fetch(task, "result", bars))
+        scatter(*self._locate(task, "result", bars), stored)
         return Counters(saturated, int(np.count_nonzero(fp16.is_infinite(result))))
 
     def _check(self, task: Task, bars: Sequence[int]) -> None:
+        if option := absent_option(task, self.config):
+            raise EngineFault(f"{option} was not built", Cause.ABSENT_UNIT, OPTIONS.index(option))
         views = [(operand, view_of(task, operand)) for operand in operands(task)]
         used = [view.bar for _, view in views if view.bar is not None]
-        if any(bars[bar] % 2 for bar in used + [task.kernel_bar] * bool(stream_cores(task))):
+        if stream_cores(task) and not task.kernel_place:
+            used.append(task.kernel_bar)
+        if any(bars[bar] % 2 for bar in used):
             raise EngineFault("a BAR in use is odd", Cause.MISALIGNED)
         if task.source1_place == Place.KEEP:
             views.append(("source1", l2_view_of(task, "source1")))
@@ -81,14 +95,26 @@ class Datapath:
     def _coefficients(self, task: Task, bars: Sequence[int]) -> Coefficients:
         """Parse the streams, unless this task met the same bytes before, as in a batch."""
         streams = []
+        store, base = (
+            (self.l2.view(np.uint8), 0)
+            if task.kernel_place
+            else (self.memory, bars[task.kernel_bar])
+        )
         for core in range(stream_cores(task)):
-            start = (bars[task.kernel_bar] + task.kernel_offset[core]) & ADDRESS_MASK
+            start = (base + task.kernel_offset[core]) & ADDRESS_MASK
             size = task.kernel_size[core] * task.kernel_enable[core]
-            streams.append(self.memory[start : start + size].tobytes())
+            streams.append(store[start : start + size].tobytes())
         known = self._parsed.get(task)
         if known is None or known[0] != streams:
             known = self._parsed[task] = (streams, read_streams(task, streams))
         return known[1]
+
+
+def _elements(task: Task, operand: Operand, stored: np.ndarray) -> np.ndarray:
+    """A source as fp16, along the task's own axes."""
+    if not is_int8(task, operand):
+        return _turned(task, operand, stored)
+    return int8.widen(stored, element_shape(task, operand)[1], getattr(task, f"{operand}_zero"))
 
 
 def _turned(task: Task, operand: Operand, values: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ class GoldenDevice:
 
     def __init__(self, config: Config | None = None) -> None:
         config = config or Config()
-        self._datapath = Datapath(config.l2_bytes)
+        self._datapath = Datapath(config)
         self._running: Iterator[Counters] | None = None
         self._events: deque[int] = deque()
         self._log: deque[tuple[int, ...]] = deque()
@@ -55,6 +55,7 @@ class GoldenDevice:
             TM.ERROR2: HEALTHY,
             Extra.IDENTITY: IDENTITY,
             Extra.SIZE: sum(log << 6 * index for index, log in enumerate(logs)),
+            Extra.OPTIONS: sum(on << bit for bit, on in enumerate(config.options().values())),
             Extra.WATCHDOG: DEFAULT_WATCHDOG,
         }
 

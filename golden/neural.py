@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from openane.golden import fp16, mac
+from openane.golden import fp16, int8, mac
 from openane.golden.activation import activate, lookup
 from openane.golden.matmul import matmul
 from openane.golden.streams import Coefficients
@@ -19,7 +19,10 @@ _FEW_LOOKUPS = 1 << 12
 
 
 def compute(task: Task, source: np.ndarray, coefficients: Coefficients) -> tuple[np.ndarray, int]:
-    """The [group][channel][row][column] result bits, and how many accumulators saturated."""
+    """The [group][channel][row][column] result bits, and how many accumulators saturated.
+
+    In INT8 mode `source` is the planes of halfwords as they are stored.
+    """
     source = source[:, : task.cout * task.unicast_cin] if task.unicast else source
     taps = _taps(task)
     weights = _steps(task, coefficients, taps) if task.convolves else None
@@ -32,12 +35,22 @@ def compute(task: Task, source: np.ndarray, coefficients: Coefficients) -> tuple
         if weights is None:
             band[...] = mac.bypass(reduce(_larger, windows), scales, task.post_scale)
         else:
-            total = matmul(weights, _unfold(task, windows, len(weights)))
+            total = _accumulate(task, weights, _unfold(task, windows, len(weights)))
             total = mac.Sum(*(part.reshape(band.shape) for part in total))
             saturated += int(np.count_nonzero(total.overflow))
             band[...] = mac.readout(total, scales, task.post_scale)
         _activate(task, band, coefficients)
     return result, saturated
+
+
+def _accumulate(task: Task, weights: np.ndarray, inputs: np.ndarray) -> mac.Sum:
+    if not task.int8_mode:
+        return matmul(weights, inputs)
+    return int8.matmul(
+        mac.product(inputs[:, 0, :1], weights[:, 0]),
+        int8.counts(int8.split(weights[:, 1:, None], axis=2), task.kernel_zero),
+        int8.counts(int8.split(inputs[:, 1:, None], axis=2), task.source1_zero),
+    )
 
 
 def _taps(task: Task) -> dict[int, tuple[int, int]]:
@@ -54,7 +67,7 @@ def _taps(task: Task) -> dict[int, tuple[int, int]]:
 
 def _steps(task: Task, coefficients: Coefficients, taps: dict[int, tuple[int, int]]) -> np.ndarray:
     """Weights as [set][step][channel], after the bias. Channels of one set share their inputs."""
-    kernels = coefficients.weights.reshape(task.groups, task.cout, task.summed_channels, -1)
+    kernels = coefficients.weights.reshape(task.groups, task.cout, task.summed_planes, -1)
     if len(taps) < kernels.shape[3]:
         kernels = kernels[..., list(taps)]
     parts = [coefficients.biases[..., None], kernels.reshape(task.groups, task.cout, -1)]
@@ -78,6 +91,7 @@ def _windows(
     top, left = rows.start * task.sy - task.py, columns.start * task.sx - task.px
     height, width = (len(rows) - 1) * task.sy + task.kh, (len(columns) - 1) * task.sx + task.kw
     fill = _LOWEST_VALUE if task.op_mode == OpMode.MAX_POOL else 0
+    fill = task.source1_zero * 0x101 if task.int8_mode else fill
     padded = np.full((*source.shape[:2], height, width), fill, np.uint16)
     inside = source[:, :, max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
     padded[:, :, max(-top, 0) :, max(-left, 0) :][..., : inside.shape[2], : inside.shape[3]] = (
@@ -92,10 +106,10 @@ def _windows(
 def _unfold(task: Task, windows: list[np.ndarray], sets: int) -> np.ndarray:
     """Inputs as [set][step][position]. The first step is the 1.0 that multiplies the bias."""
     plane = windows[0].shape[2:]
-    steps = np.empty((sets, 1 + task.summed_channels * len(windows), *plane), np.uint16)
+    steps = np.empty((sets, 1 + task.summed_planes * len(windows), *plane), np.uint16)
     steps[:, 0] = FP16_ONE
     for tap, window in enumerate(windows):
-        steps[:, 1 + tap :: len(windows)] = window.reshape(sets, task.summed_channels, *plane)
+        steps[:, 1 + tap :: len(windows)] = window.reshape(sets, task.summed_planes, *plane)
     return steps.reshape(*steps.shape[:2], -1)
 
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from openane.golden import fp16, int8
 from openane.isa.coefficients import (
     GROUP_ALIGNMENT,
+    INT8_WEIGHT_UNIT,
+    OCTET,
     SPARSE_HEADER_BYTES,
     TABLE_HALFWORDS,
     has_pass_data,
@@ -15,7 +18,7 @@ from openane.isa.coefficients import (
 )
 from openane.isa.errors import EngineFault
 from openane.isa.registers import Cause
-from openane.isa.task import FP16_ONE, Nonlinear, Task
+from openane.isa.task import FP16_ONE, Element, Nonlinear, Task
 from openane.isa.views import round_up
 
 _OCTET_BYTES = [1 + 2 * mask.bit_count() for mask in range(256)]
@@ -23,7 +26,10 @@ _OCTET_BYTES = [1 + 2 * mask.bit_count() for mask in range(256)]
 
 @dataclass(frozen=True)
 class Coefficients:
-    """A task's coefficients as bits. `weights` is [group][channel][step], in stream order."""
+    """A task's coefficients as bits. `weights` is [group][channel][step], in stream order.
+
+    Compressed weights are expanded to fp16. In INT8 mode each is a pair of bytes.
+    """
 
     weights: np.ndarray
     biases: np.ndarray
@@ -46,6 +52,9 @@ def read_streams(task: Task, streams: Sequence[bytes]) -> Coefficients:
         tables = {record: np.zeros(task.cout, bool) for record in records}
         for core, _, channels in dealt:
             tables[records[core]][channels] = True
+    if task.palette:
+        for reader in readers:
+            reader.palette = reader.dense(1 << task.palette_bits)
 
     shape, steps = (task.groups, task.cout), stored_steps(task)
     if task.convolves and shape[0] * shape[1] * steps > 8 * sum(map(len, streams)):
@@ -60,7 +69,7 @@ def read_streams(task: Task, streams: Sequence[bytes]) -> Coefficients:
             if task.bias_mode:
                 biases[group, channels] = reader.dense(lanes)[:used]
             if task.convolves:
-                values = (reader.sparse if task.sparse else reader.dense)(steps * lanes)
+                values = reader.weights(steps * lanes)
                 weights[group, channels] = values.reshape(steps, lanes).T[:used]
         for reader in readers:
             reader.position = round_up(reader.position, GROUP_ALIGNMENT)
@@ -69,12 +78,15 @@ def read_streams(task: Task, streams: Sequence[bytes]) -> Coefficients:
 
 class _Reader:
     def __init__(self, task: Task, core: int, stream: bytes) -> None:
-        self.core, self.stream, self.position = core, stream, 0
+        self.task, self.core, self.stream, self.position = task, core, stream, 0
+        self.palette = np.zeros(0, np.uint16)
         self.size = task.kernel_size[core] if task.kernel_enable[core] else 0
 
     def shortage(self, end: int) -> EngineFault:
         """The fault for needing the bytes up to `end`, which are not all there."""
         if len(self.stream) < min(end, self.size):
+            if self.task.kernel_place:
+                return EngineFault(f"core {self.core}'s stream leaves L2", Cause.L2_RANGE)
             return EngineFault(f"core {self.core}'s stream is outside memory", Cause.BUS_READ)
         message = f"core {self.core} needs more than the {self.size:,} bytes of its stream"
         return EngineFault(message, Cause.STREAM_OVERRUN)
@@ -88,6 +100,38 @@ class _Reader:
     def dense(self, count: int) -> np.ndarray:
         return np.frombuffer(self.take(2 * count), "<u2")
 
+    def weights(self, count: int) -> np.ndarray:
+        task = self.task
+        if task.sparse:
+            return self.sparse(count)
+        if task.palette:
+            return self.indexed(count)
+        if task.block_octets:
+            return self.blockwise(count)
+        if task.kernel_type == Element.FP16 or task.int8_mode:
+            return self.dense(count)
+        values = fp16.encode(
+            int8.counts(np.arange(256, dtype="u1"), task.kernel_zero) * INT8_WEIGHT_UNIT
+        )
+        return np.asarray(values.take(self.unsigned(count)))
+
+    def unsigned(self, count: int) -> np.ndarray:
+        return np.frombuffer(self.take(count), np.uint8)
+
+    def indexed(self, count: int) -> np.ndarray:
+        indices = self.unsigned(-(-count * self.task.palette_bits // 8))
+        if self.task.palette_bits == 4:
+            indices = np.stack([indices & 15, indices >> 4], axis=1).ravel()[:count]
+        return np.asarray(self.palette.take(indices))
+
+    def blockwise(self, count: int) -> np.ndarray:
+        size = OCTET * self.task.block_octets
+        blocks = -(-count // size)
+        stored = np.pad(self.unsigned(count + 2 * OCTET * blocks), (0, -count % size))
+        scales, values = np.split(stored.reshape(blocks, -1, OCTET), [2], axis=1)
+        scales = fp16.decode(scales.reshape(blocks, 1, -1).view("<u2"))
+        return fp16.encode(int8.counts(values, self.task.kernel_zero) * scales).ravel()[:count]
+
     def sparse(self, count: int) -> np.ndarray:
         claimed = int.from_bytes(self.take(SPARSE_HEADER_BYTES), "little")
         stream, start, length, masks = self.stream, self.position, 0, []
@@ -97,7 +141,7 @@ class _Reader:
                 length += _OCTET_BYTES[stream[start + length]]
         except IndexError:
             raise self.shortage(start + length + 1) from None
-        body = np.frombuffer(self.take(length), np.uint8)
+        body = self.unsigned(length)
         if length != claimed:
             message = f"core {self.core}'s sparse pass has {length:,} bytes but claims {claimed:,}"
             raise EngineFault(message, Cause.STREAM_CORRUPT)

@@ -1,5 +1,6 @@
 """The engine's error registers, in words."""
 
+from openane.isa.config import OPTIONS
 from openane.isa.registers import Cause, Waiting
 from openane.isa.rules import RULES
 
@@ -12,10 +13,11 @@ _MEANINGS = {
     Cause.MISALIGNED: "the descriptor is not on a word boundary, or a BAR in use is odd",
     Cause.BUS_READ: "memory answered a read with an error",
     Cause.BUS_WRITE: "memory answered a write with an error",
-    Cause.L2_RANGE: "a tensor reaches past the end of L2",
+    Cause.L2_RANGE: "a tensor or a coefficient stream reaches past the end of L2",
     Cause.STREAM_OVERRUN: "a core needs more coefficients than its stream has",
     Cause.STREAM_CORRUPT: "a sparse stream's byte count disagrees with its masks",
     Cause.WATCHDOG: "nothing made progress; waiting: {waiting}",
+    Cause.ABSENT_UNIT: "it needs the option {option}, which this engine was built without",
 }
 
 
@@ -25,5 +27,7 @@ def describe_fault(cause: int, task: int, detail: int) -> str:
     rule = RULES[detail].explain() if detail < len(RULES) else f"it breaks rule {detail}"
     blocks = [name for name, block in Waiting.__members__.items() if detail & block]
     waiting = ", ".join(blocks).lower().replace("_", " ").replace("dma", "DMA") or "no block"
-    meaning = _MEANINGS[Cause(cause)].format(detail=detail, rule=rule, waiting=waiting)
+    option = OPTIONS[detail] if detail < len(OPTIONS) else detail
+    words = {"detail": detail, "rule": rule, "waiting": waiting, "option": option}
+    meaning = _MEANINGS[Cause(cause)].format(**words)
     return f"the engine stopped in task {task} ({Cause(cause).name}): {meaning}"

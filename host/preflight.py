@@ -12,11 +12,14 @@ from openane.isa.config import Config
 from openane.isa.containers import check_container
 from openane.isa.errors import InputError
 from openane.isa.program import Program
+from openane.isa.rules import absent_option
 from openane.isa.task import OpMode, Place, Task, TaskType
 from openane.isa.views import (
     Operand,
     Shape,
     View,
+    element_shape,
+    is_int8,
     is_transposed,
     l2_view_of,
     operands,
@@ -45,6 +48,12 @@ class _Region:
 def check_program(program: Program, config: Config) -> None:
     """Raise an `InputError` that names the first task that this size could not run as written."""
     check_container(program)
+    for number, task in enumerate(program.tasks):
+        if option := absent_option(task, config):
+            raise InputError(
+                f"task {number} needs the option {option}, "
+                f"which size '{config.name}' is built without"
+            )
     if (needed := l2_bytes(program)) > config.l2_bytes:
         raise InputError(
             f"the program needs {needed:,} bytes of L2, "
@@ -63,12 +72,15 @@ def check_program(program: Program, config: Config) -> None:
 
 def l2_bytes(program: Program) -> int:
     """How much L2 the program addresses."""
-    ends = (
+    ends = [
         view.end(stored_shape(task, operand))
         for task in program.tasks
         for operand, view in _views(task)
         if view.bar is None
-    )
+    ]
+    for task in program.tasks:
+        for core in range(stream_cores(task) * task.kernel_place):
+            ends.append(task.kernel_offset[core] + task.kernel_size[core])
     return max(ends, default=0)
 
 
@@ -87,7 +99,8 @@ def _check_task(program: Program, task: Task, descriptors: dict[int | None, list
         view = replace(view, offset=base + view.offset)
         regions[name] = _Region(name, buffer, view, stored_shape(task, operand), operand)
     result = regions.pop(_NAMES["result"])
-    sources = [*regions.values(), *_streams(program, task)]
+    streams = list(_streams(program, task))
+    sources = [*regions.values(), *streams]
     for region in (*sources, result):
         if region.buffer is not None and region.end > (size := program.buffers[region.buffer].size):
             raise InputError(f"{region.name} ends {region.end - size:,} bytes past its buffer")
@@ -96,6 +109,9 @@ def _check_task(program: Program, task: Task, descriptors: dict[int | None, list
     for region in (result, kept) if kept else (result,):
         if _overlaps_itself(region):
             raise InputError(f"{region.name} overlaps itself")
+    for region in streams:
+        if kept and _overlap(kept, region):
+            raise InputError(f"{kept.name} overlaps {region.name}")
     for region in (*sources, *descriptors.get(result.buffer, ())):
         if not _is_in_place(task, result, region) and _overlap(result, region):
             how = " other than element for element" if region.operand else ""
@@ -117,7 +133,7 @@ def _streams(program: Program, task: Task) -> Iterator[_Region]:
         name = f"core {core}'s coefficient stream"
         if not task.kernel_enable[core] or not task.kernel_size[core]:
             raise InputError(f"{name} is needed, but it is disabled or empty")
-        buffer, base = _resolve(program, name, task.kernel_bar)
+        buffer, base = _resolve(program, name, None if task.kernel_place else task.kernel_bar)
         yield _span(name, buffer, base + task.kernel_offset[core], task.kernel_size[core])
 
 
@@ -165,6 +181,8 @@ def _is_in_place(task: Task, result: _Region, source: _Region) -> bool:
     """Whether each element of the result replaces the one source element that it is made from."""
     if source.operand is None or source.view.offset != result.view.offset:
         return False
+    if is_int8(task, source.operand) != is_int8(task, "result"):
+        return False
     if task.is_neural:
         unshifted = (task.sx, task.sy, task.px, task.py) == (1, 1, 0, 0)
         inside = task.wout <= task.win and task.hout <= task.hin
@@ -174,6 +192,8 @@ def _is_in_place(task: Task, result: _Region, source: _Region) -> bool:
         return False
     sizes = (task.groups, task.cout, task.hout, task.wout)
     pairs = zip(sizes, _steps(task, result), _steps(task, source), strict=True)
+    if task.cout > 1 and getattr(task, f"{source.operand}_broadcast_c"):
+        return False
     return result.view.interleave == 1 and all(size == 1 or a == b for size, a, b in pairs)
 
 
@@ -181,5 +201,6 @@ def _steps(task: Task, region: _Region) -> list[int]:
     """Byte strides along the task's own G, C, H and W; 0 where an axis is broadcast or reduced."""
     assert region.operand is not None
     stored = (region.view.group, region.view.channel, region.view.row, 2)
-    g, c, h, w = (step * (size > 1) for step, size in zip(stored, region.shape, strict=True))
+    shape = element_shape(task, region.operand)
+    g, c, h, w = (step * (size > 1) for step, size in zip(stored, shape, strict=True))
     return [g, w, h, c] if is_transposed(task, region.operand) else [g, c, h, w]

@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from openane.isa.task import CORES, Nonlinear, Task
+from openane.isa.task import CORES, Element, Nonlinear, Task
 from openane.isa.views import round_up
 
 TABLE_HALFWORDS = 64
 GROUP_ALIGNMENT = 64
 SPARSE_HEADER_BYTES = 3
+OCTET = 8
+"""Values of a pass that share a sparse mask, and scales before each block."""
+INT8_WEIGHT_UNIT = 2.0**-7
+"""What one count of an int8 weight expands to, without blocks and outside INT8 mode."""
+INT8_PRODUCT_UNIT = 2.0**-16
+"""What one count of a product is worth in INT8 mode."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,22 @@ class Pass:
 
 
 def passes(task: Task) -> Iterator[Pass]:
-    """The passes over one group's output channels."""
+    """The passes over one group's output channels. With blocks, even the last has all its lanes."""
     cores, first = 1 << task.active_ne, 0
     while left := task.cout - first:
-        lanes = min(1 << task.ocg, -(-left // cores))
+        lanes = 1 << task.ocg if has_blocks(task) else min(1 << task.ocg, -(-left // cores))
         channels = min(left, lanes * cores)
         yield Pass(first, channels, lanes)
         first += channels
+
+
+def has_blocks(task: Task) -> bool:
+    return task.convolves and task.block_octets > 0
+
+
+def block_count(task: Task) -> int:
+    """Blocks in each pass of a task that has them."""
+    return -(-(stored_steps(task) << task.ocg) // (OCTET * task.block_octets))
 
 
 def has_pass_data(task: Task) -> bool:
@@ -52,9 +67,23 @@ def stream_cores(task: Task) -> int:
 
 
 def stored_steps(task: Task) -> int:
-    """Weights stored for one output channel, with the kernel padded to a multiple of the stride."""
+    """Values stored for one output channel, with the kernel padded to a multiple of the stride."""
     taps = round_up(task.kh, task.sy) * round_up(task.kw, task.sx)
-    return task.summed_channels * taps if task.convolves else 0
+    return task.summed_planes * taps if task.convolves else 0
+
+
+def weight_bytes(task: Task, lanes: int) -> int:
+    """Bytes that a pass's weights take in a core's stream, unless they are sparse."""
+    count = stored_steps(task) * lanes
+    if task.palette:
+        return -(-count * task.palette_bits // 8)
+    if has_blocks(task):
+        return count + 2 * OCTET * block_count(task)
+    return count if task.kernel_type == Element.INT8 and not task.int8_mode else 2 * count
+
+
+def palette_bytes(task: Task) -> int:
+    return 2 << task.palette_bits if task.palette else 0
 
 
 def pack_streams(
@@ -64,33 +93,41 @@ def pack_streams(
     biases: np.ndarray | None = None,
     scales: np.ndarray | None = None,
     table: np.ndarray | None = None,
+    palette: np.ndarray | None = None,
+    block_scales: np.ndarray | None = None,
 ) -> list[bytes]:
     """One stream for each core that needs one, holding the parts that the task's modes ask for.
 
-    Arrays are float16, or uint16 bits. `weights` is (groups * cout, summed channels, kh, kw);
-    `biases` and `scales` have groups * cout values; `table` has up to 64.
+    Arrays are float16, or uint16 bits. `weights` is (groups * cout, summed channels, kh, kw), and
+    is int8 if the task's are, or uint8 indices into `palette`. `biases` and `scales` have
+    groups * cout values; `table` has up to 64. `block_scales` is (groups * cout, blocks), with
+    perhaps a last axis for each of a channel's places in an octet.
     """
-    streams = [bytearray() for _ in range(stream_cores(task))]
+    head = b""
     if task.nonlinear == Nonlinear.TABLE:
-        record = _bits(table, "table").tobytes().ljust(2 * TABLE_HALFWORDS, b"\0")
-        streams = [bytearray(record) for _ in streams]
+        head += _bits(table, "table").tobytes().ljust(2 * TABLE_HALFWORDS, b"\0")
+    if task.palette:
+        head += _bits(palette, "palette").tobytes().ljust(palette_bytes(task), b"\0")
+    streams = [bytearray(head) for _ in range(stream_cores(task))]
     if not has_pass_data(task):
         return [bytes(stream) for stream in streams]
 
-    parts = []
+    shape, parts = (task.groups, task.cout, -1), {}
     if task.scale_mode:
-        parts.append((_bits(scales, "scales").reshape(task.groups, task.cout, 1), False))
+        parts["scales"] = _bits(scales, "scales").reshape(shape)
     if task.bias_mode:
-        parts.append((_bits(biases, "biases").reshape(task.groups, task.cout, 1), False))
+        parts["biases"] = _bits(biases, "biases").reshape(shape)
     if task.convolves:
-        parts.append((_in_stream_order(task, _bits(weights, "weights")), bool(task.sparse)))
+        parts["weights"] = _in_stream_order(task, _stored_values(task, weights))
+    if has_blocks(task):
+        given = _bits(block_scales, "block_scales").reshape(*shape[:2], block_count(task), -1)
+        places = (*given.shape[:3], OCTET >> task.ocg)
+        parts["block_scales"] = np.broadcast_to(given, places).reshape(shape)
     for group in range(task.groups):
         for each in passes(task):
-            for values, sparse in parts:
-                dealt = np.zeros((each.cores * each.lanes, values.shape[2]), "<u2")
-                dealt[: each.channels] = values[group, each.first : each.first + each.channels]
-                for core, block in enumerate(dealt.reshape(each.cores, each.lanes, -1)):
-                    streams[core] += _sparse(block.T.ravel()) if sparse else block.T.tobytes()
+            dealt = {name: _dealt(values[group], each) for name, values in parts.items()}
+            for core in range(each.cores):
+                streams[core] += _pass_bytes(task, {name: dealt[name][core] for name in dealt})
         for stream in streams:
             stream += bytes(-len(stream) % GROUP_ALIGNMENT)
     return [bytes(stream) for stream in streams]
@@ -119,6 +156,45 @@ def _bits(values: np.ndarray | None, name: str) -> np.ndarray:
     return values.view(np.uint16)
 
 
+def _stored_values(task: Task, weights: np.ndarray | None) -> np.ndarray:
+    """The weights as unsigned bytes or halfwords."""
+    if task.kernel_type == Element.FP16 and not task.palette:
+        return _bits(weights, "weights")
+    kind = np.dtype(np.uint8 if task.palette else np.int8)
+    if weights is None or weights.dtype != kind:
+        raise TypeError(f"this task needs weights as an array of {kind}")
+    values = weights.view(np.uint8).reshape(-1, task.summed_channels, task.kh * task.kw)
+    if not task.int8_mode:
+        return values
+    even = np.pad(values, [(0, 0), (0, task.cin % 2), (0, 0)], constant_values=task.kernel_zero)
+    return np.asarray(even[:, ::2] | even[:, 1::2].astype(np.uint16) << 8)
+
+
+def _dealt(values: np.ndarray, each: Pass) -> np.ndarray:
+    """From [channel][step] to [core][step, lane]."""
+    dealt = np.zeros((each.cores * each.lanes, values.shape[1]), values.dtype.newbyteorder("<"))
+    dealt[: each.channels] = values[each.first : each.first + each.channels]
+    return dealt.reshape(each.cores, each.lanes, -1).swapaxes(1, 2).reshape(each.cores, -1)
+
+
+def _pass_bytes(task: Task, parts: dict[str, np.ndarray]) -> bytes:
+    head = b"".join(parts[name].tobytes() for name in ("scales", "biases") if name in parts)
+    if not task.convolves:
+        return head
+    values = parts["weights"]
+    if task.sparse:
+        return head + _sparse(values, 0xFFFF if task.int8_mode else 0x7FFF)
+    if task.palette and task.palette_bits == 4:
+        values = np.pad(values, (0, len(values) % 2))
+        values = values[::2] | values[1::2] << 4
+    elif has_blocks(task):
+        spare = -len(values) % (OCTET * task.block_octets)
+        blocks = np.pad(values, (0, spare)).reshape(block_count(task), -1)
+        scaled = np.hstack([parts["block_scales"].view(np.uint8).reshape(len(blocks), -1), blocks])
+        values = scaled.ravel()[: scaled.size - spare]
+    return head + values.tobytes()
+
+
 def _in_stream_order(task: Task, weights: np.ndarray) -> np.ndarray:
     """Order each channel's weights by input channel, row phase, column phase, row and column."""
     kernels = weights.reshape(-1, task.kh, task.kw)
@@ -127,10 +203,10 @@ def _in_stream_order(task: Task, weights: np.ndarray) -> np.ndarray:
     return phases.transpose(0, 2, 4, 1, 3).reshape(task.groups, task.cout, stored_steps(task))
 
 
-def _sparse(values: np.ndarray) -> bytes:
+def _sparse(values: np.ndarray, significant_bits: int) -> bytes:
     """A byte count, then for every eight values a mask byte and those that are not zero."""
     octets = np.pad(values, (0, -len(values) % 8)).astype("<u2").reshape(-1, 8)
-    kept = octets & 0x7FFF != 0
+    kept = octets & significant_bits != 0
     masks = np.packbits(kept, axis=1, bitorder="little")
     candidates = np.hstack([masks, octets.view(np.uint8)])
     present = np.hstack([np.ones_like(masks, bool), kept.repeat(2, axis=1)])

@@ -28,11 +28,18 @@ _RANGES = {
     "l2_bytes": (4 * KIB, 2048 * KIB),
     "bus_bits": (32, 512),
 }
+OPTIONS = ("int8", "compression", "l2_kernels")
+"""Units that a build may leave out, in the order of their bits in the OPTIONS register."""
+_KEYS = (*_RANGES, *OPTIONS)
 
 
 @dataclass(frozen=True)
 class Config:
-    """One size of the engine. The defaults are the M1's; `lanes` and `kmem_bytes` are per core."""
+    """One size of the engine. The defaults are the M1's; `lanes` and `kmem_bytes` are per core.
+
+    `int8` builds int8 tensors and INT8 mode; `compression` the expansion of palettes and of int8
+    and blockwise weights; `l2_kernels` the path from L2 into kernel memory.
+    """
 
     cores: int = 16
     lanes: int = 128
@@ -40,6 +47,9 @@ class Config:
     l2_bytes: int = 2048 * KIB
     bus_bits: int = 512
     name: str = field(default="custom", compare=False)
+    int8: bool = True
+    compression: bool = True
+    l2_kernels: bool = True
 
     def __post_init__(self) -> None:
         for key, (low, high) in _RANGES.items():
@@ -48,6 +58,9 @@ class Config:
                 raise InputError(
                     f"{key} must be a power of two from {low} to {high}, not {value!r}"
                 )
+        for key, value in self.options().items():
+            if type(value) is not bool:
+                raise InputError(f"{key} must be true or false, not {value!r}")
 
     @property
     def total_lanes(self) -> int:
@@ -71,12 +84,22 @@ class Config:
         """The five numbers that define this size, as a configuration file names them."""
         return {key: getattr(self, key) for key in _RANGES}
 
+    def options(self) -> dict[str, bool]:
+        """Whether each optional unit is built."""
+        return {key: getattr(self, key) for key in OPTIONS}
+
 
 CONFIGS = {
     "m1": Config(name="m1"),
     "medium": Config(cores=4, lanes=64, bus_bits=256, name="medium"),
     "small": Config(cores=2, lanes=8, bus_bits=64, name="small"),
-}
+    "ulx3s": Config(
+        cores=2, lanes=16, kmem_bytes=16 * KIB, l2_bytes=128 * KIB, bus_bits=32, name="ulx3s",
+        int8=False, compression=False, l2_kernels=False,
+    ),
+}  # fmt: skip
+FULL_CONFIGS = {name: each for name, each in CONFIGS.items() if all(each.options().values())}
+"""The named sizes that have every unit, and so run every program."""
 
 
 def load_config(config: Config | PathLike) -> Config:
@@ -106,8 +129,8 @@ def _parse(contents: bytes) -> Config:
     version = values.pop("format", CONFIG_FORMAT)
     if version != CONFIG_FORMAT:
         raise InputError(f"format {version!r} is unknown; this release reads {CONFIG_FORMAT}")
-    if unknown := sorted(values.keys() - _RANGES.keys()):
-        raise InputError(f"unknown key '{unknown[0]}'; the keys are {', '.join(_RANGES)}")
+    if unknown := sorted(values.keys() - set(_KEYS)):
+        raise InputError(f"unknown key '{unknown[0]}'; the keys are {', '.join(_KEYS)}")
     if not values:
-        raise InputError(f"it sets none of {', '.join(_RANGES)}")
+        raise InputError(f"it sets none of {', '.join(_KEYS)}")
     return Config(**values)

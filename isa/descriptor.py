@@ -117,7 +117,6 @@ def _hints(task: Task) -> dict[int, int]:
         0x20: 0x2041,
         0x34: 1 | fetches2 << 1,
         0x8800: task.has_source2 << 19,
-        0xC800: 0x80,
         0xC804: (0x101C00 | (task.op_mode == OpMode.BYPASS) << 3) if task.is_neural else 0,
         0x1F800: (0x40 | task.sparse << 5) if loads else 0,
     }

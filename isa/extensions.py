@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from openane.isa.task import OpMode, Place, Post, Task
+from openane.isa.coefficients import has_blocks
+from openane.isa.rules import NEEDS
+from openane.isa.task import Element, OpMode, Place, Post, Task
 from openane.isa.views import (
     L2_ALIGNMENT,
     MEMORY_ALIGNMENT,
@@ -40,6 +42,11 @@ def _is_windowed_bypass(task: Task) -> bool:
     return task.is_neural and task.op_mode == OpMode.BYPASS and not (plain and inside)
 
 
+def _has_int8_weights(task: Task) -> bool:
+    is_plain = not task.int8_mode and not task.block_octets
+    return task.convolves and task.kernel_type == Element.INT8 and is_plain
+
+
 EXTENSIONS = (
     Extension(
         "max pooling",
@@ -62,6 +69,36 @@ EXTENSIONS = (
         "Offsets and strides may be any even number of bytes. In Apple's programs they are "
         "multiples of 64 in memory and of 16 in L2.",
         _is_unaligned,
+    ),
+    Extension(
+        "int8 tensors",
+        "A tensor of type 1 holds two channels in each halfword, and has a zero point.",
+        NEEDS["int8"],
+    ),
+    Extension(
+        "INT8 mode",
+        "With `int8_mode`, a lane adds two exact int8 products in each step.",
+        lambda task: task.is_neural and bool(task.int8_mode),
+    ),
+    Extension(
+        "palette weights",
+        "With `palette`, the weights are indices of `palette_bits` into a table in the stream.",
+        lambda task: task.is_neural and bool(task.palette),
+    ),
+    Extension(
+        "int8 weights",
+        "With `kernel_type` 1, the weights are bytes that expand to fp16 in the core.",
+        _has_int8_weights,
+    ),
+    Extension(
+        "blockwise weights",
+        "With `block_octets`, fp16 scales stand between the int8 weights.",
+        has_blocks,
+    ),
+    Extension(
+        "kernels from L2",
+        "`kernel_place` reads the streams from L2, and `result_l2_interleave` writes them there.",
+        NEEDS["l2_kernels"],
     ),
 )
 

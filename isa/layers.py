@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from openane.isa.coefficients import pack_streams, place_streams
+from openane.isa.coefficients import has_blocks, pack_streams, place_streams
 from openane.isa.program import FIRST_TENSOR_BAR, Program, Tensor, assemble
-from openane.isa.task import Nonlinear, OpMode, PlanarOp, Post, Reduce, Task, TaskType
+from openane.isa.task import Element, Nonlinear, OpMode, PlanarOp, Post, Reduce, Task, TaskType
 from openane.isa.views import Operand, Shape, View, operands, padded_view, stored_shape, view_fields
 
 _TENSOR_NAMES: dict[Operand, str] = {"source1": "x", "source2": "b", "result": "y"}
@@ -31,16 +31,15 @@ def convolution_task(shape: Shape, cout: int, kernel: int = 1, pad: int = 0, **f
     return replace(task, **fields)
 
 
-def copy_task(source: View, result: View, shape: Shape) -> Task:
-    return elementwise_task(
-        shape, **view_fields("source1", source), **view_fields("result", result)
-    )
+def copy_task(source: View, result: View, shape: Shape, element: int = Element.FP16) -> Task:
+    views = view_fields("source1", source) | view_fields("result", result)
+    return elementwise_task(shape, source1_type=int(element), result_type=int(element), **views)
 
 
 def one_task_program(task: Task, **coefficients: np.ndarray | None) -> Program:
     """A program from input `x`, and `b` for a second source, to output `y`, in Apple's layout.
 
-    `coefficients` are those of `pack_streams`.
+    `coefficients` are those of `pack_streams`. An int8 tensor is given as its halfwords.
     """
     tensors, constants = [], bytearray()
     for bar, operand in enumerate(operands(task), FIRST_TENSOR_BAR):
@@ -66,7 +65,13 @@ def _neural_words(task: Task) -> list[str]:
         words = [f"{window} max pool" if task.op_mode == OpMode.MAX_POOL else "bypass"]
     options = {
         f"stride {task.sy}x{task.sx}": (task.sx, task.sy) != (1, 1),
+        "INT8": task.int8_mode,
         "sparse": task.convolves and task.sparse,
+        f"{task.palette_bits}-bit palette": task.palette,
+        f"{'blockwise ' * has_blocks(task)}int8 weights": (
+            task.convolves and task.kernel_type == Element.INT8 and not task.int8_mode
+        ),
+        "kernel from L2": task.kernel_place,
         "bias": task.convolves and task.bias_mode,
         "scale": task.scale_mode,
         "ReLU": task.nonlinear == Nonlinear.RELU,

@@ -75,6 +75,7 @@ class Extra(IntEnum):
     LOG_ENABLE = 0x22018  # bit 0: log each task's counters, and wait while the log is full
     LOG_COUNT = 0x2201C  # records in the log
     LOG_POP = 0x22020  # writing removes the oldest record
+    OPTIONS = 0x22024  # the units that were built: bit 0 int8, 1 compression, 2 l2_kernels
     LOG_RECORD = 0x22040  # the oldest record: one word for each counter
 
 
@@ -110,10 +111,11 @@ class Cause(IntEnum):
     MISALIGNED = 6  # a descriptor is not on a word boundary, or a BAR in use is odd
     BUS_READ = 7  # memory answered a read with an error
     BUS_WRITE = 8  # memory answered a write with an error
-    L2_RANGE = 9  # a tensor reaches past the end of L2
+    L2_RANGE = 9  # a tensor or a coefficient stream reaches past the end of L2
     STREAM_OVERRUN = 10  # a core needs more coefficients than its stream has
     STREAM_CORRUPT = 11  # a sparse stream's byte count disagrees with its masks
     WATCHDOG = 12  # no progress; detail: the blocks that are waiting
+    ABSENT_UNIT = 13  # the task needs a unit that was not built; detail: its bit in OPTIONS
 
 
 class Waiting(IntFlag):

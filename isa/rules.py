@@ -11,8 +11,10 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
+from openane.isa.config import Config
 from openane.isa.task import (
     MAX_KERNEL_WIDTH,
+    Element,
     Nonlinear,
     OpMode,
     Place,
@@ -76,6 +78,15 @@ def _placed(operand: str, *places: Place) -> Condition:
     return lambda t: among(getattr(t, f"{operand}_place"), places) & present(t)
 
 
+def _int8(operand: str) -> Condition:
+    present = two_sources if operand == "source2" else _always
+    return lambda t: (getattr(t, f"{operand}_type") == Element.INT8) & present(t)
+
+
+def _set(name: str, applies: Condition) -> Condition:
+    return lambda t: applies(t) & (getattr(t, name) != 0)
+
+
 def _only(names: str, values: Iterable[int], applies: Condition, why: str = "") -> list[Rule]:
     allowed = [int(value) for value in values]
     demand = "be " + " or ".join(map(str, allowed)) + (f" {why}" if why else "")
@@ -103,24 +114,36 @@ def _layout_rules(operand: str) -> list[Rule]:
 
 
 _UNKNOWN = "(other values are not implemented)"
-_FP16 = "(only fp16 is implemented)"
+_TYPES = "(int8 or fp16)"
 _fetches1 = _placed("source1", Place.MEMORY, Place.KEEP)
 _fetches2 = _placed("source2", Place.MEMORY)
 _stores = _placed("result", Place.MEMORY)
+_convolves = _mode(OpMode.CONVOLVE)
+_in_int8_mode = _set("int8_mode", neural)
+_has_palette = _set("palette", _convolves)
+_has_blocks = _set("block_octets", _convolves)
+_interleaves_in_l2 = _set("result_l2_interleave", _placed("result", Place.L2))
 _SOURCE1_OPTIONS = (
     "source1_broadcast_w source1_broadcast_h source1_broadcast_c source1_transpose source1_relu"
 )
-_NEURAL_OPTIONS = (
-    "multiply_mode palette group_reuse matrix_bias_mode matrix_bias accumulator_bias post_shift"
-)
+_NEURAL_OPTIONS = "group_reuse matrix_bias_mode matrix_bias accumulator_bias post_shift"
+
+
+def _expands_int8(task: Any) -> Any:
+    return _convolves(task) & (task.kernel_type == Element.INT8) & (task.int8_mode == 0)
+
+
+def _interleaves(task: Any) -> Any:
+    return _stores(task) | _interleaves_in_l2(task)
+
 
 RULES: tuple[Rule, ...] = (
     *_only("task_type", TaskType, _always, _UNKNOWN),
     *_each("win hin cin wout hout cout groups", "not be 0", lambda value: value != 0, _always),
     *_only("din dout", [1], _always, _UNKNOWN),
     *_only("more_kernel_bars", [0], _always, _UNKNOWN),
-    *_only("source1_type result_type", [2], _always, _FP16),
-    *_only("source2_type", [2], two_sources, _FP16),
+    *_only("source1_type result_type", Element, _always, _TYPES),
+    *_only("source2_type", Element, two_sources, _TYPES),
     *_only("source1_place", Place, _always),
     *_only("source2_place", [Place.L2, Place.MEMORY], two_sources, _UNKNOWN),
     *_only("result_place", [Place.L2, Place.MEMORY], _always, _UNKNOWN),
@@ -128,12 +151,12 @@ RULES: tuple[Rule, ...] = (
     *_only("source1_dma", [0], _placed("source1", Place.L2), "when source 1 is in L2"),
     *_only("result_dma", [1], _stores, "when the result goes to memory"),
     *_only("result_dma", [0], _placed("result", Place.L2), "when the result stays in L2"),
-    *_only("source1_format", [0x2031], _fetches1, _FP16),
-    *_only("source2_format", [0x2030, 0x2031], _fetches2, _FP16),
-    *_only("result_format", [0x2031], _stores, _FP16),
+    *_only("source1_format", [0x2031], _fetches1, _UNKNOWN),
+    *_only("source2_format", [0x2030, 0x2031], _fetches2, _UNKNOWN),
+    *_only("result_format", [0x2031], _stores, _UNKNOWN),
     *_only("source1_interleave", [1], _fetches1, _UNKNOWN),
     *_only("source2_interleave", [0, 1], _fetches2, _UNKNOWN),
-    *_only("result_interleave", [1, 2, 4, 8], _stores),
+    *_only("result_interleave", [1, 2, 4, 8], _interleaves),
     *_layout_rules("source1"),
     *_layout_rules("source2"),
     *_layout_rules("result"),
@@ -144,9 +167,11 @@ RULES: tuple[Rule, ...] = (
     *_each("kw kh", "not be 0", lambda value: value != 0, neural),
     *_each("kw", f"be at most {MAX_KERNEL_WIDTH}", lambda kw: kw <= MAX_KERNEL_WIDTH, neural),
     *_each("active_ne", "be at most 4", lambda value: value <= 4, neural),
+    *_only("multiply_mode", [0], neural, _UNKNOWN),
+    *_only("palette", [0], _mode(OpMode.BYPASS, OpMode.MAX_POOL), "without weights"),
     *_only(_NEURAL_OPTIONS, [0], neural, _UNKNOWN),
     *_only(_SOURCE1_OPTIONS, [0], neural, "on a task for the cores"),
-    *_only("kernel_type", [2], _mode(OpMode.CONVOLVE), _FP16),
+    *_only("kernel_type", Element, _convolves, _TYPES),
     *_only("kw kh", [1], _mode(OpMode.BYPASS), "in bypass"),
     *_only("unicast unicast_cin", [1], _mode(OpMode.BYPASS, OpMode.MAX_POOL), "without weights"),
     Rule(
@@ -161,7 +186,32 @@ RULES: tuple[Rule, ...] = (
     Rule("win", "equal wout on a planar task", lambda t: t.win == t.wout, planar),
     Rule("hin", "equal hout on a planar task", lambda t: t.hin == t.hout, planar),
     Rule("cin", "equal cout on a planar task", lambda t: t.cin == t.cout, planar),
+    *_only("source1_transpose", [0], _int8("source1"), "on an int8 source"),
+    *_only("source2_transpose", [0], _int8("source2"), "on an int8 source"),
+    *_only("neural_transpose", [0], lambda t: neural(t) & _int8("result")(t), "on an int8 result"),
+    *_only("planar_transpose", [0], lambda t: planar(t) & _int8("result")(t), "on an int8 result"),
+    *_only(
+        "result_interleave",
+        [1],
+        lambda t: _interleaves(t) & _int8("result")(t),
+        "on an int8 result",
+    ),
+    *_only("op_mode unicast palette block_octets", [0], _in_int8_mode, "in INT8 mode"),
+    *_only("source1_type kernel_type", [Element.INT8], _in_int8_mode, "in INT8 mode"),
+    *_only("palette_bits", [4, 8], _has_palette),
+    *_only("kernel_type", [Element.FP16], _has_palette, "with a palette"),
+    *_only("sparse", [0], _has_palette, "with a palette"),
+    *_only("sparse", [0], _expands_int8, "with int8 weights outside INT8 mode"),
+    *_only("kernel_type", [Element.INT8], _has_blocks, "with blocks"),
+    *_each("ocg", "be at most 3 with blocks", lambda value: value <= 3, _has_blocks),
 )
+
+NEEDS: dict[str, Condition] = {
+    "int8": lambda t: _int8("source1")(t) | _int8("source2")(t) | _int8("result")(t),
+    "compression": lambda t: _has_palette(t) | _expands_int8(t),
+    "l2_kernels": lambda t: _set("kernel_place", neural)(t) | _interleaves_in_l2(t),
+}
+"""For each option of a build, in the order of `Config.options`, whether a valid task needs it."""
 
 
 def broken_rule(task: Task) -> int | None:
@@ -170,3 +220,9 @@ def broken_rule(task: Task) -> int | None:
         if rule.applies(task) and not rule.holds(task):
             return index
     return None
+
+
+def absent_option(task: Task, config: Config) -> str | None:
+    """The first option that the task needs and the build lacks."""
+    lacking = (name for name, is_built in config.options().items() if not is_built)
+    return next((name for name in lacking if NEEDS[name](task)), None)

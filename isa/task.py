@@ -28,6 +28,13 @@ class TaskType(IntEnum):
     BINARY_REDUCE = 6
 
 
+class Element(IntEnum):
+    """The type of a tensor's elements, or of the weights."""
+
+    INT8 = 1  # our extension
+    FP16 = 2
+
+
 class Place(IntEnum):
     """Where a source is read from or a result is written to."""
 
@@ -100,6 +107,10 @@ def _ignored(address: int, high: int, low: int, doc: str, default: Any = 0) -> A
     return _bits(address, high, low, doc, default, ignored=True)
 
 
+def _ours(address: int, high: int, low: int, doc: str) -> Any:
+    return _bits(address, high, low, doc, 0, EXTENSION)
+
+
 def _per_core(address: int, high: int, doc: str) -> Any:
     return _bits(address, high, 0, doc, (0,) * CORES, count=CORES)
 
@@ -131,9 +142,12 @@ class Task:
     win: int = _bits(0x00, 14, 0, "input width", 1)
     hin: int = _bits(0x00, 30, 16, "input height", 1)
     din: int = _bits(0x04, 31, 0, "input depth", 1, MEASURED)
-    source1_type: int = _bits(0x08, 1, 0, "element type of source 1; 2 is fp16", 2)
-    source2_type: int = _bits(0x08, 3, 2, "element type of source 2", 2)
-    result_type: int = _bits(0x08, 5, 4, "element type of the result", 2)
+    source1_type: int = _bits(0x08, 1, 0, "type of source 1: 2 fp16, 1 int8 (our extension)", 2)
+    source2_type: int = _bits(0x08, 3, 2, "type of source 2", 2)
+    result_type: int = _bits(0x08, 5, 4, "type of the result", 2)
+    source1_zero: int = _ours(0x08, 15, 8, "zero point of an int8 source 1, in two's complement")
+    source2_zero: int = _ours(0x08, 23, 16, "zero point of an int8 source 2")
+    result_zero: int = _ours(0x08, 31, 24, "zero point of an int8 result")
     cin: int = _bits(0x0C, 16, 0, "input channels per group", 1)
     cout: int = _bits(0x10, 16, 0, "output channels per group", 1)
     wout: int = _bits(0x14, 14, 0, "output width, before any reduction or transpose", 1)
@@ -180,6 +194,7 @@ class Task:
     source2_l2_group: int = _bits(0x482C, 20, 0, "its group stride")
     result_place: int = _bits(0x4830, 1, 0, "0 L2, 2 memory", 2)
     result_l2_base: int = _bits(0x4834, 20, 0, "L2 address of the result")
+    result_l2_interleave: int = _ours(0x4834, 24, 24, "`result_interleave` applies in L2 too")
     result_l2_channel: int = _bits(0x4838, 20, 0, "its channel stride")
     result_l2_row: int = _bits(0x483C, 20, 0, "its row stride")
     result_l2_group: int = _bits(0x4844, 20, 0, "its group stride")
@@ -198,15 +213,20 @@ class Task:
     final_scale: int = _bits(0x880C, 31, 0, "fp32 factor after the reduction", FP32_ONE)
 
     # Cores
-    kernel_type: int = _bits(0xC800, 1, 0, "element type of the coefficients; 2 is fp16", 2)
-    palette: int = _bits(0xC800, 2, 2, "coefficients are palette indices", 0, REPORTED)
+    kernel_type: int = _bits(0xC800, 1, 0, "type of the weights: 2 fp16, 1 int8 (our extension)", 2)
+    palette: int = _bits(0xC800, 2, 2, "the weights are palette indices", 0, REPORTED)
+    palette_bits: int = _bits(0xC800, 7, 4, "bits in an index", 8, REPORTED)
     sparse: int = _bits(0xC800, 8, 8, "weights are stored sparse")
     group_reuse: int = _bits(0xC800, 10, 10, "groups share coefficients", 0, REPORTED)
+    block_octets: int = _ours(0xC800, 31, 20, "octets of int8 weights under each 8 scales, or 0")
     op_mode: int = _bits(0xC804, 2, 0, "0 convolve, 4 bypass, 5 max pool (our extension)")
     bias_mode: int = _bits(0xC804, 4, 4, "the stream has a bias per channel")
     matrix_bias_mode: int = _bits(0xC804, 6, 6, "add a matrix bias", 0, REPORTED)
     scale_mode: int = _bits(0xC804, 14, 14, "the stream has a scale per channel", 0, REPORTED)
     nonlinear: int = _bits(0xC804, 17, 16, "0 none, 1 ReLU, 2 table", 0, MEASURED)
+    int8_mode: int = _ours(0xC804, 21, 21, "a lane takes two int8 products a step")
+    kernel_place: int = _ours(0xC804, 22, 22, "the streams are in L2, not behind a BAR")
+    kernel_zero: int = _ours(0xC804, 31, 24, "zero point of int8 weights, in two's complement")
     matrix_bias: int = _bits(0xC808, 31, 0, "matrix bias", 0, REPORTED)
     accumulator_bias: int = _bits(0xC80C, 20, 0, "accumulator bias and its shift", 0, REPORTED)
     post_scale: int = _bits(0xC810, 15, 0, "fp16 factor on the result", FP16_ONE, MEASURED)
@@ -261,6 +281,11 @@ class Task:
         return self.unicast_cin if self.unicast else self.cin
 
     @property
+    def summed_planes(self) -> int:
+        """Planes of halfwords that a lane steps through. In INT8 mode each holds two channels."""
+        return -(-self.cin // 2) if self.int8_mode else self.summed_channels
+
+    @property
     def macs(self) -> int:
         """Multiply-accumulates, without those on padding added to fit lanes or strides."""
         outputs = self.groups * self.cout * self.hout * self.wout
@@ -290,7 +315,7 @@ IGNORED_BITS = {
     **dict.fromkeys([0x4804, 0x4830, 0x13800, 0x13804, 0x17800], _ALL),  # caching, dependencies
     **dict.fromkeys([0x4814, 0x4828, 0x4840, 0x13814, 0x13828, 0x17810], _ALL),  # depth strides
     0x8800: 1 << 19,  # repeats that there is a source 2
-    0xC800: 0x150F0,  # palette index width while no palette is used, and hints
+    0xC800: 0x15000,  # hints
     0xC804: 0x101F08,  # the binary point, which fp16 does not use, and constant flags
     **dict.fromkeys([0x13830, 0x13834, *range(0x13840, 0x13870, 4)], _ALL),
     0x17818: 0x300000,  # zero padding of rows

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from openane.isa.task import Place, Task, TaskType
+from openane.isa.task import Element, Place, Task, TaskType
 
 Operand = Literal["source1", "source2", "result"]
 Shape = tuple[int, int, int, int]
@@ -14,10 +14,10 @@ L2_ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class View:
-    """A [group][channel][row][column] tensor of fp16 at `offset` from a BAR, or in L2.
+    """A [group][channel][row][column] tensor of halfwords at `offset` from a BAR, or in L2.
 
     Element (g, c, y, x) is at `offset + g*group + (c // interleave)*channel + y*row +
-    2*(x*interleave + c % interleave)`.
+    2*(x*interleave + c % interleave)`. Channel c of an int8 tensor is byte c & 1 of plane c >> 1.
     """
 
     bar: int | None
@@ -55,7 +55,13 @@ def view_of(task: Task, operand: Operand) -> View:
 
 def l2_view_of(task: Task, operand: Operand) -> View:
     parts = ("base", "group", "channel", "row")
-    return View(None, *(getattr(task, f"{operand}_l2_{part}") for part in parts))
+    base, group, channel, row = (getattr(task, f"{operand}_l2_{part}") for part in parts)
+    interleave = task.result_interleave if operand == "result" and task.result_l2_interleave else 1
+    return View(None, base, group, channel, row, interleave)
+
+
+def is_int8(task: Task, operand: Operand) -> bool:
+    return bool(getattr(task, f"{operand}_type") == Element.INT8)
 
 
 def is_transposed(task: Task, operand: Operand) -> bool:
@@ -65,7 +71,19 @@ def is_transposed(task: Task, operand: Operand) -> bool:
 
 
 def stored_shape(task: Task, operand: Operand) -> Shape:
-    """An operand's shape as it lies in its view: broadcast axes are 1, then C and W may swap."""
+    """An operand's shape in halfwords, as it lies in its view."""
+    shape = element_shape(task, operand)
+    return paired(shape) if is_int8(task, operand) else shape
+
+
+def paired(shape: Shape) -> Shape:
+    """The halfwords that hold an int8 tensor."""
+    groups, channels, rows, columns = shape
+    return groups, -(-channels // 2), rows, columns
+
+
+def element_shape(task: Task, operand: Operand) -> Shape:
+    """An operand's shape in elements: broadcast axes are 1, then C and W may swap."""
     if operand == "result":
         c, h, w = (task.cout, 1, 1) if task.reduces else (task.cout, task.hout, task.wout)
     else:
@@ -90,6 +108,8 @@ def view_fields(operand: Operand, view: View, *, keep: View | None = None) -> di
         fields |= {"channel": view.channel, "row": view.row}
     if operand != "source2":
         fields |= {"dma": int(view.bar is not None), "interleave": view.interleave}
+    if operand == "result":
+        fields["l2_interleave"] = int(view.bar is None and view.interleave > 1)
     return {f"{operand}_{name}": value for name, value in fields.items()}
 
 

@@ -9,10 +9,16 @@ import numpy as np
 
 from openane.isa.coefficients import (
     GROUP_ALIGNMENT,
+    OCTET,
+    block_count,
+    has_blocks,
     pack_streams,
+    palette_bytes,
     passes,
     stored_steps,
+    weight_bytes,
 )
+from openane.isa.config import Config
 from openane.isa.layers import copy_task
 from openane.isa.program import FIRST_TENSOR_BAR, Program, Tensor, assemble
 from openane.isa.registers import BARS
@@ -20,6 +26,7 @@ from openane.isa.task import (
     CORES,
     FIELDS,
     MAX_KERNEL_WIDTH,
+    Element,
     Nonlinear,
     OpMode,
     Place,
@@ -35,6 +42,10 @@ from openane.isa.views import (
     Operand,
     Shape,
     View,
+    element_shape,
+    is_int8,
+    is_transposed,
+    paired,
     round_up,
     stored_shape,
     view_fields,
@@ -53,7 +64,8 @@ STRETCHES = {"": 0, "win": 140, "hin": 70, "cin": 300, "cout": 300, "groups": 20
 _PLANAR_ONLY = """reduce op planar_modes post source1_negate source2_negate bias scale final_bias
     pre_scale final_scale planar_transpose"""
 _NEURAL_ONLY = """kw kh sx sy px py ox oy ocg active_ne unicast unicast_cin neural_transpose
-    kernel_type palette sparse op_mode bias_mode scale_mode nonlinear post_scale post_shift"""
+    kernel_type palette sparse op_mode bias_mode scale_mode nonlinear post_scale post_shift
+    palette_bits block_octets int8_mode kernel_place kernel_zero"""
 
 
 @dataclass(frozen=True)
@@ -64,24 +76,33 @@ class Case:
 
 @dataclass(frozen=True)
 class _Stored:
-    """A tensor that an earlier task wrote."""
+    """A tensor that an earlier task wrote, with its shape in elements."""
 
     view: View
     shape: Shape
+    element: int = Element.FP16
+
+    @property
+    def halfwords(self) -> Shape:
+        return paired(self.shape) if self.element == Element.INT8 else self.shape
 
     @property
     def size(self) -> int:
-        return self.view.end(self.shape) - self.view.offset
+        return self.view.end(self.halfwords) - self.view.offset
 
 
-def generate(choices: Choices | int) -> Case:
-    """The program for a seed, or for choices that the shrinker has lowered."""
-    return _Builder(choices if isinstance(choices, Choices) else Choices(choices)).build()
+def generate(choices: Choices | int, config: Config | None = None) -> Case:
+    """The program for a seed, or for choices that the shrinker has lowered.
+
+    It uses only the options that `config` has.
+    """
+    choices = choices if isinstance(choices, Choices) else Choices(choices)
+    return _Builder(choices, config or Config()).build()
 
 
 class _Builder:
-    def __init__(self, choices: Choices) -> None:
-        self.choices = choices
+    def __init__(self, choices: Choices, config: Config) -> None:
+        self.choices, self.config = choices, config
         self.input_bar = choices.integer("input BAR", FIRST_TENSOR_BAR, BARS // 2)
         self.output_bar = choices.integer("output BAR", BARS // 2 + 1, BARS - 1)
         l2_start = choices.pick("L2 start", [0, 0, 0xFF00, 0xFFC00, 0x140000])
@@ -104,8 +125,8 @@ class _Builder:
             self.tasks.append(self._with_noise(task))
         choices.scope = ""
         for stored in self.to_show:  # L2 can be seen only through memory
-            shown = self._layout("shown", self.output_bar, stored.shape, plain=True)
-            self.tasks.append(copy_task(stored.view, shown, stored.shape))
+            shown = self._layout("shown", self.output_bar, stored.halfwords, plain=True)
+            self.tasks.append(copy_task(stored.view, shown, stored.shape, stored.element))
 
         source = np.full(self.used[self.input_bar] // 2 + 1, PADDING, np.uint16)
         for view, values in self.fills:
@@ -145,6 +166,8 @@ class _Builder:
             neural_transpose=int(chance("transpose", 0.2)),
         )
         earlier = self._earlier("source1")
+        task = self._typed(task, "source1", earlier)
+        task = self._with_weight_format(task, earlier) if convolves else task
         if convolves and earlier is None and chance("longer than KMem", 0.03):
             task = self._with_long_stream(task)
         else:
@@ -177,17 +200,50 @@ class _Builder:
             **flags,
         )
         earlier, limits = self._earlier("source1"), None
+        task = self._typed(task, "source1", earlier)
         if earlier:
             g, c, h, w = earlier.shape
             limits = (g, w, h, c) if task.source1_transpose else earlier.shape
         task = self._with_source(self._sized(task, limits), "source1", earlier)
         if task.has_source2:
-            second = self._earlier("source2", stored_shape(task, "source2"))
-            task = self._with_source(task, "source2", second)
+            second = self._earlier("source2", stored_shape(task, "source2"), task.source2_transpose)
+            task = self._with_source(self._typed(task, "source2", second), "source2", second)
         whole = (task.groups, task.cin, task.hin, task.win)
         turned = task.source1_transpose or task.planar_transpose
-        in_place = not turned and not task.reduces and stored_shape(task, "source1") == whole
+        in_place = not turned and not task.reduces and element_shape(task, "source1") == whole
         return self._with_result(task, earlier if in_place else None)
+
+    def _typed(self, task: Task, operand: Operand, like: _Stored | None = None) -> Task:
+        """Give an operand a zero point, and the type of `like` or else a random one."""
+        may_be_int8 = self.config.int8 and not is_transposed(task, operand)
+        is_byte = may_be_int8 and self.choices.chance(f"{operand} is int8", 0.2)
+        element = like.element if like else Element.INT8 if is_byte else Element.FP16
+        fields = {f"{operand}_type": int(element)}
+        if element == Element.INT8 and operand != "result":
+            fields[f"{operand}_transpose"] = 0
+        zero = random_values.zero_point(self.choices, f"{operand}_zero")
+        return _set(task, fields | {f"{operand}_zero": zero})
+
+    def _with_weight_format(self, task: Task, earlier: _Stored | None) -> Task:
+        choices, formats = self.choices, ["fp16"] * 4
+        if self.config.compression:
+            formats += ["palette", "palette", "int8", "blocks", "blocks"]
+        if self.config.int8 and (earlier is None or earlier.element == Element.INT8):
+            formats += ["INT8 mode"] * 3
+        task = replace(task, kernel_zero=random_values.zero_point(choices, "kernel_zero"))
+        in_bytes = replace(task, kernel_type=int(Element.INT8), sparse=0)
+        match choices.pick("weight format", formats):
+            case "palette":
+                return replace(task, palette=1, palette_bits=choices.pick("bits", [4, 8]), sparse=0)
+            case "int8":
+                return in_bytes
+            case "blocks":
+                octets = choices.pick("block_octets", [1, 2, 3, 4, 7, 32, 4095])
+                return replace(in_bytes, block_octets=octets, ocg=task.ocg % 4)
+            case "INT8 mode":
+                paired_up = replace(in_bytes, int8_mode=1, source1_type=int(Element.INT8))
+                return replace(paired_up, unicast=0, sparse=task.sparse)
+        return task
 
     def _sized(self, task: Task, limits: Shape | None) -> Task:
         """Draw the axes, then halve the longest until the task is small enough."""
@@ -221,51 +277,67 @@ class _Builder:
         cout = self.choices.pick("long cout", [8, 21, 70])
         win = self.choices.pick("long win", [1, 2, 5])
         kernel = replace(task, kw=3, kh=3, px=1, py=1, unicast=0, active_ne=0, cout=cout)
-        cin = 34_000 // (cout * stored_steps(kernel)) + 1
+        cin = (34_000 // (cout * stored_steps(kernel)) + 1) << task.int8_mode
         return replace(kernel, cin=cin, hin=1, win=win, hout=1, wout=win)
 
-    def _earlier(self, name: str, at_least: Shape = (1, 1, 1, 1)) -> _Stored | None:
+    def _earlier(
+        self, name: str, at_least: Shape = (1, 1, 1, 1), turned: int = 0
+    ) -> _Stored | None:
         fitting = [each for each in self.written if all(np.greater_equal(each.shape, at_least))]
+        fitting = [each for each in fitting if each.element == Element.FP16 or not turned]
         if fitting and self.choices.chance(f"{name} is chained", 0.55):
             return self.choices.pick(f"{name} from", fitting[::-1])
         return None
 
     def _with_source(self, task: Task, operand: Operand, earlier: _Stored | None) -> Task:
         choices, shape, keep = self.choices, stored_shape(task, operand), None
+        elements = (element_shape(task, operand), getattr(task, f"{operand}_type"))
         if earlier:
             view = earlier.view
         else:
             view = self._layout(operand, self.input_bar, shape)
-            values = random_values.values(choices, f"{operand} values", prod(shape))
+            draw = random_values.byte_pairs if is_int8(task, operand) else random_values.values
+            values = draw(choices, f"{operand} values", prod(shape))
             self.fills.append((view, values.reshape(shape)))
             if choices.chance(f"{operand} through L2", 0.2):
                 fetched, view = view, self._layout(f"{operand} in L2", None, shape)
-                self.tasks.append(copy_task(fetched, view, shape))
+                self.tasks.append(copy_task(fetched, view, *elements))
         if operand == "source1" and view.bar is not None and choices.chance("keep", 0.2):
             keep = self._layout("kept", None, shape)
-            self._note(_Stored(keep, shape), "kept")
+            self._note(_Stored(keep, *elements), "kept")
             self.reading.append(keep)
         self.reading.append(view)
         return _set(task, view_fields(operand, view, keep=keep))
 
     def _with_result(self, task: Task, source: _Stored | None) -> Task:
         """`source` is given if the result may replace it element for element."""
-        choices, shape = self.choices, stored_shape(task, "result")
+        choices = self.choices
         readers = [view.offset for view in self.reading if source and view.bar == source.view.bar]
         if source and readers.count(source.view.offset) == 1 and choices.chance("in place", 0.6):
-            return _set(task, view_fields("result", source.view))
+            return _set(self._typed(task, "result", source), view_fields("result", source.view))
+        task = self._typed(task, "result")
+        if task.is_neural and task.int8_mode and choices.chance("counts as integers", 0.7):
+            task = replace(task, post_scale=choices.pick("gain", [0x5800, 0x4C00, 0x6400, 0x7800]))
+        shape, elements = (
+            stored_shape(task, "result"),
+            (element_shape(task, "result"), task.result_type),
+        )
         bar = None if choices.chance("result in L2", 0.35) else self.output_bar
-        interleave = 1 if bar is None else choices.pick("interleave", [1] * 9 + [2, 4, 8])
-        stored = _Stored(self._layout("result", bar, shape, interleave), shape)
+        interleave = choices.pick("interleave", [1] * 9 + [2, 4, 8])
+        if is_int8(task, "result") or (bar is None and not self.config.l2_kernels):
+            interleave = 1
+        stored = _Stored(self._layout("result", bar, shape, interleave), *elements)
         unread = [
             each
             for each in self.written
             if each.view.bar == bar and each.size >= stored.size
             if all((view.bar, view.offset) != (bar, each.view.offset) for view in self.reading)
         ]
-        if unread and choices.chance("overwrites", 0.3):
+        if bar is None and interleave > 1:  # no source can read it, so show all that it spans
+            self._watch(stored)
+        elif unread and choices.chance("overwrites", 0.3):
             self.written.remove(unread[-1])
-            stored = _Stored(replace(stored.view, offset=unread[-1].view.offset), shape)
+            stored = replace(stored, view=replace(stored.view, offset=unread[-1].view.offset))
             self._note(stored)
         else:
             self._note(stored, "result")
@@ -278,10 +350,18 @@ class _Builder:
         if stored.view.bar is not None:
             return
         if guard and stored.size < 4 * MAX_ELEMENTS and self.choices.chance(f"{guard} gaps", 0.4):
-            stored = _Stored(View(None, stored.view.offset), (1, 1, 1, stored.size // 2))
-            filler = self._layout("filler", self.input_bar, stored.shape, plain=True)
-            self.tasks.append(copy_task(filler, stored.view, stored.shape))
-        self.to_show.append(stored)
+            self._watch(stored)
+        else:
+            self.to_show.append(stored)
+
+    def _watch(self, stored: _Stored) -> None:
+        """Fill the L2 that a tensor will span, and show all of it at the end."""
+        for start in range(0, stored.size, 4 * MAX_ELEMENTS):
+            shape = (1, 1, 1, min(stored.size - start, 4 * MAX_ELEMENTS) // 2)
+            span = _Stored(View(None, stored.view.offset + start), shape)
+            filler = self._layout("filler", self.input_bar, shape, plain=True)
+            self.tasks.append(copy_task(filler, span.view, shape))
+            self.to_show.append(span)
 
     def _layout(
         self, name: str, bar: int | None, shape: Shape, interleave: int = 1, *, plain: bool = False
@@ -307,10 +387,7 @@ class _Builder:
         return view
 
     def _with_streams(self, task: Task) -> Task:
-        choices, channels = self.choices, task.groups * task.cout
-        counts = {"weights": channels * task.summed_channels * task.kh * task.kw}
-        counts |= {"biases": channels, "scales": channels}
-        parts = {name: random_values.values(choices, name, n) for name, n in counts.items()}
+        choices, parts = self.choices, _coefficients(self.choices, task)
         has_table = task.nonlinear == Nonlinear.TABLE
         record = random_values.table(choices, "table") if has_table else None
         streams = pack_streams(task, **parts, table=record)
@@ -319,6 +396,10 @@ class _Builder:
         if has_table and choices.chance("a table for each core", 0.3):
             other = random_values.table(choices, "other table").tobytes()
             streams[1::2] = [other + stream[len(other) :] for stream in streams[1::2]]
+        if task.palette and choices.chance("a palette for each core", 0.3):
+            other = random_values.values(choices, "other palette", 1 << task.palette_bits).tobytes()
+            start = 0 if record is None else record.nbytes
+            streams[1::2] = [s[:start] + other + s[start + len(other) :] for s in streams[1::2]]
         if task.convolves and not task.sparse and choices.chance("no last padding", 0.3):
             streams = [_unpadded(task, core, stream) for core, stream in enumerate(streams)]
 
@@ -326,8 +407,9 @@ class _Builder:
         padded = [bytes(gap) + stream + bytes(-len(stream) % GROUP_ALIGNMENT) for stream in streams]
         starts = np.cumsum([0, *map(len, padded)]).tolist()
         contents = b"".join(padded)
-        # A copy rewrites NaN and -0, which would corrupt the masks of a sparse stream.
-        if not task.sparse and len(contents) < 4000 and choices.chance("run-time stream", 0.15):
+        # A copy of fp16 rewrites NaN and -0, which would corrupt the masks of a sparse stream.
+        can_copy = len(contents) < 4000 and (self.config.int8 or not task.sparse)
+        if can_copy and choices.chance("run-time stream", 0.3):
             task, base = self._copied_at_run_time(task, contents + bytes(len(contents) % 2))
         else:
             self.constants += bytes(-len(self.constants) % GROUP_ALIGNMENT)
@@ -345,17 +427,26 @@ class _Builder:
         """Let the task just before write the coefficients, as in a product of two tensors."""
         shape = (1, 1, 1, len(contents) // 2)
         source = self._layout("streams", self.input_bar, shape, plain=True)
-        copy = self._layout("streams", self.output_bar, shape, plain=True)
+        in_l2 = self.config.l2_kernels and self.choices.chance("streams in L2", 0.6)
+        copy = self._layout("streams", None if in_l2 else self.output_bar, shape, plain=True)
         self.fills.append((source, np.frombuffer(contents, np.uint16).reshape(shape)))
-        self.tasks.append(copy_task(source, copy, shape))
-        dependent = replace(task, kernel_bar=self.output_bar, tde=1, producer=len(self.tasks) - 1)
-        return dependent, copy.offset
+        elements = (shape, Element.FP16)
+        if task.sparse or task.int8_mode:
+            elements = ((1, 2, 1, shape[3]), Element.INT8)
+        self.tasks.append(copy_task(source, copy, *elements))
+        bar = self.choices.integer("unused BAR", 0, BARS - 1) if in_l2 else self.output_bar
+        task = replace(task, kernel_bar=bar, kernel_place=int(in_l2))
+        return replace(task, tde=1, producer=len(self.tasks) - 1), copy.offset
 
     def _with_noise(self, task: Task) -> Task:
         """Random bits in fields that this task must ignore."""
         if not self.choices.chance("noise in unused fields", 0.25):
             return task
         names = (_PLANAR_ONLY if task.is_neural else _NEURAL_ONLY).split()
+        if task.is_neural and not task.convolves:
+            names += ["kernel_type", "kernel_zero", "block_octets"]
+        if not task.palette:
+            names.append("palette_bits")
         if not task.has_source2:
             names += [name for name in FIELDS if name.startswith("source2")]
         for operand in ("source1", "source2", "result"):
@@ -365,6 +456,8 @@ class _Builder:
             elif place == Place.L2:
                 parts = ("bar", "offset", "row", "channel", "group", "format", "interleave")
                 names += [f"{operand}_{part}" for part in parts]
+        if task.result_l2_interleave:
+            names.remove("result_interleave")
         rng = self.choices.rng("noise")
         return _set(task, {name: int(rng.integers(1 << FIELDS[name].width)) for name in names})
 
@@ -386,10 +479,29 @@ def _with_axes(task: Task, axes: dict[str, int], spare: list[int], *, is_cin_fre
     )
 
 
+def _coefficients(choices: Choices, task: Task) -> dict[str, np.ndarray]:
+    channels = task.groups * task.cout
+    weights = channels * task.summed_channels * task.kh * task.kw
+    counts = {"weights": weights, "biases": channels, "scales": channels}
+    if task.palette:
+        counts["palette"] = 1 << task.palette_bits
+    if has_blocks(task):
+        counts["block_scales"] = channels * block_count(task) * (OCTET >> task.ocg)
+    parts = {name: random_values.values(choices, name, n) for name, n in counts.items()}
+    if task.palette:
+        parts["weights"] = choices.rng("indices").integers(
+            counts["palette"], size=weights, dtype="u1"
+        )
+    elif task.kernel_type == Element.INT8:
+        parts["weights"] = random_values.byte_pairs(choices, "bytes", weights).view("i1")[:weights]
+    return parts
+
+
 def _unpadded(task: Task, core: int, stream: bytes) -> bytes:
-    lanes = sum(each.lanes for each in passes(task) if core < each.cores)
-    group_bytes = 2 * lanes * (stored_steps(task) + task.bias_mode + task.scale_mode)
-    return stream[: len(stream) - -group_bytes % GROUP_ALIGNMENT]
+    lanes = [each.lanes for each in passes(task) if core < each.cores]
+    used = sum(weight_bytes(task, n) + 2 * n * (task.bias_mode + task.scale_mode) for n in lanes)
+    used += palette_bytes(task) * (task.groups == 1)
+    return stream[: len(stream) - -used % GROUP_ALIGNMENT]
 
 
 def _set(task: Task, fields: dict[str, Any]) -> Task:

@@ -12,12 +12,12 @@ import numpy as np
 
 from openane import Config, Engine, EngineFault
 from openane.host.preflight import l2_bytes
-from openane.isa.config import CONFIGS, load_config
+from openane.isa.config import FULL_CONFIGS, load_config
 from openane.isa.descriptor import changed_fields
 from testbenches.choices import Choices, shrink
 from testbenches.program_generator import Case, generate
 
-SIZES = CONFIGS | {"odd": Config(cores=1, lanes=32, kmem_bytes=1024, bus_bits=128, name="odd")}
+SIZES = FULL_CONFIGS | {"odd": Config(cores=1, lanes=32, kmem_bytes=1024, bus_bits=128, name="odd")}
 UNWRITTEN = 0x7EAA
 
 
@@ -66,8 +66,10 @@ def explain(engine: Engine, seed: int, *, shrinks: bool = True) -> str:
     """The smallest program found that still differs."""
     choices = Choices(seed)
     if shrinks:
-        choices = shrink(seed, lambda trial: difference(engine, generate(trial)) is not None)
-    case = generate(choices)
+        choices = shrink(
+            seed, lambda trial: difference(engine, generate(trial, engine.config)) is not None
+        )
+    case = generate(choices, engine.config)
     lines = [f"run again{' and shrunk' * shrinks}: {difference(engine, case) or 'no difference'}"]
     for number, task in enumerate(case.program.tasks):
         fields = ", ".join(f"{name}={value}" for name, value in changed_fields(task).items())
@@ -79,7 +81,7 @@ def explain(engine: Engine, seed: int, *, shrinks: bool = True) -> str:
 
 def failures(engine: Engine, seeds: Iterable[int], *, shrinks: bool = True) -> Iterator[str]:
     for seed in seeds:
-        if found := difference(engine, generate(seed)):
+        if found := difference(engine, generate(seed, engine.config)):
             details = explain(engine, seed, shrinks=shrinks)
             yield f"seed {seed} at size {engine.config.name}: {found}\n{details}"
 
@@ -95,7 +97,9 @@ def main() -> int:
     first, _, last = options.seeds.partition(":")
     seeds = range(int(first), int(last or int(first) + 1))
     config, count = SIZES.get(options.config) or load_config(options.config), 0
-    fitting = [seed for seed in seeds if l2_bytes(generate(seed).program) <= config.l2_bytes]
+    fitting = [
+        seed for seed in seeds if l2_bytes(generate(seed, config).program) <= config.l2_bytes
+    ]
     with Engine("rtl", config, stall_seed=seeds.start if options.stalls else None) as engine:
         for report in failures(engine, fitting, shrinks=not options.no_shrink):
             print(report, flush=True)

@@ -36,6 +36,25 @@ def values(choices: Choices, name: str, count: int) -> np.ndarray:
     return (bits | signs).astype(np.uint16)
 
 
+def byte_pairs(choices: Choices, name: str, count: int) -> np.ndarray:
+    """Halfwords of two int8 values each."""
+    rng = choices.rng(name)
+    match choices.pick(f"{name} byte kind", ["small", "any", "any", "zeros", "ends"]):
+        case "small":
+            numbers = rng.integers(-3, 4, 2 * count)
+        case "zeros":
+            numbers = rng.choice([-128, -1, 77, *[0] * 7], 2 * count)
+        case "ends":
+            numbers = rng.choice([-128, 127], 2 * count)
+        case _:
+            numbers = rng.integers(-128, 128, 2 * count)
+    return np.asarray(numbers, np.int8).view("<u2")
+
+
+def zero_point(choices: Choices, name: str) -> int:
+    return choices.pick(name, [0, 0, 0x80, 0x7F, *choices.rng(f"{name} bits").bytes(3)])
+
+
 def scalar(choices: Choices, name: str, default: int = FP16_ONE) -> int:
     return int(values(choices, name, 1)[0]) if choices.chance(f"has {name}", 0.35) else default
 

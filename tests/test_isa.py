@@ -44,8 +44,8 @@ def test_descriptors_have_apples_sizes_and_survive_a_round_trip():
 def test_bad_fields_are_refused_by_name():
     with pytest.raises(InputError, match="kw is 32, which does not fit"):
         encode(Task(kw=32))
-    with pytest.raises(InputError, match="palette is 1, but must be 0"):
-        decode(encode(Task(palette=1)))
+    with pytest.raises(InputError, match="group_reuse is 1, but must be 0"):
+        decode(encode(Task(group_reuse=1)))
 
 
 def test_channels_are_dealt_in_passes():
@@ -75,6 +75,12 @@ def test_each_extension_is_detected_by_itself():
         elementwise_task(shape, sx=2),
         elementwise_task(shape, task_type=TaskType.UNARY, post=Post.RELU),
         elementwise_task(shape, source1_row=4),
+        elementwise_task(shape, result_type=1),
+        Task(int8_mode=1, kernel_type=1),
+        Task(palette=1),
+        Task(kernel_type=1),
+        Task(kernel_type=1, block_octets=4),
+        Task(kernel_place=1),
     ]
     assert [extensions_used([task]) for task in tasks] == [[each.name] for each in EXTENSIONS]
     plain = one_task_program(convolution_task(shape, 1), weights=np.ones(1, "f2"))

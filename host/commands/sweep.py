@@ -14,7 +14,7 @@ from openane.host.console import progress, say
 from openane.host.inputs import make_batch
 from openane.host.preflight import check_program
 from openane.host.workers import Workers
-from openane.isa.config import CONFIGS, Config, load_config
+from openane.isa.config import FULL_CONFIGS, Config, load_config
 from openane.isa.files import check_outputs, write_file
 from openane.perf.estimate import estimate
 from openane.perf.report import Row
@@ -62,7 +62,7 @@ def execute(options: argparse.Namespace) -> int:
 def _configs(options: argparse.Namespace) -> list[Config]:
     """Each named size with every combination of the varied numbers, each size once."""
     varied = {key: values for key in _KEYS if (values := getattr(options, key))}
-    bases = map(load_config, options.config or (["m1"] if varied else CONFIGS))
+    bases = map(load_config, options.config or (["m1"] if varied else FULL_CONFIGS))
     configs = []
     for base, values in product(bases, product(*varied.values())):
         changes = dict(zip(varied, values, strict=True))

@@ -1,0 +1,53 @@
+"""int8 tensors, and the lanes in INT8 mode. All of it is our extension."""
+
+import numpy as np
+
+from openane.golden import fp16, mac
+from openane.golden.matmul import CACHE_ELEMENTS
+
+_HALVES = fp16.encode(np.arange(-255, 256))
+
+
+def signed(field: int) -> int:
+    """The value of a zero-point field."""
+    return field - 256 * (field > 127)
+
+
+def counts(stored: np.ndarray, zero: int) -> np.ndarray:
+    """q - zero for bytes, as int16."""
+    return np.asarray(stored.view(np.int8).astype(np.int16) - signed(zero))
+
+
+def split(planes: np.ndarray, axis: int = 1) -> np.ndarray:
+    """The bytes of planes of halfwords, with twice as many along `axis`."""
+    pairs = np.stack([planes & 0xFF, planes >> 8], axis + 1).astype(np.uint8)
+    return pairs.reshape(*planes.shape[:axis], -1, *planes.shape[axis + 1 :])
+
+
+def widen(planes: np.ndarray, channels: int, zero: int) -> np.ndarray:
+    """The fp16 bits of an int8 tensor's elements."""
+    return np.asarray(_HALVES.take(counts(split(planes)[:, :channels], zero) + 255))
+
+
+def narrow(bits: np.ndarray, zero: int, planes: np.ndarray) -> np.ndarray:
+    """`planes` with fp16 results stored in them. The spare byte of an odd last plane stays."""
+    values = fp16.decode(bits)
+    rounded = np.trunc(values + np.copysign(0.5, values)) + signed(zero)
+    stored = split(planes)
+    stored[:, : bits.shape[1]] = np.clip(rounded, -128, 127).astype(np.int8).view(np.uint8)
+    return np.asarray(stored[:, ::2] | stored[:, 1::2].astype(np.uint16) << 8)
+
+
+def matmul(start: np.ndarray, a: np.ndarray, b: np.ndarray) -> mac.Sum:
+    """From start[g, i], add the steps of counts a[g, step, 2, i] and b[g, step, 2, j], in order."""
+    left, right = (each.reshape(len(each), -1, each.shape[3]).astype(np.float64) for each in (a, b))
+    bound = np.abs(start) + np.einsum("gsi,gs->gi", np.abs(left), np.abs(right).max(axis=2))
+    if bound.max() <= mac.HIGHEST:
+        value = start[..., None] + (left.transpose(0, 2, 1) @ right).astype(np.int64)
+        return mac.Sum(value, np.zeros(value.shape, np.int8))
+    total = mac.accumulate(np.broadcast_to(start[..., None], (1, *start.shape, b.shape[3])))
+    chunk = max(1, CACHE_ELEMENTS // total.value.size)
+    for first in range(0, a.shape[1], chunk):
+        pairs = (each[:, first : first + chunk].astype(np.int64) for each in (a, b))
+        total = mac.accumulate(np.einsum("gspi,gspj->sgij", *pairs), total)
+    return total
