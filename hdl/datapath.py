@@ -72,7 +72,7 @@ class Datapath(wiring.Component):
         self._move_tensors(m)
         for name, unit in self.units.items():
             runs = named(m, f"{name}_runs", phase.running & chosen[name])
-            m.submodules[name] = HeldInReset(~runs)(unit)
+            m.submodules[name] = HeldInReset(named(m, f"{name}_rests", ~runs))(unit)
             connect(m, flipped(self.task), unit.task)
             self._attach(m, unit, runs)
 
@@ -93,7 +93,7 @@ class Datapath(wiring.Component):
 
     def _move_tensors(self, m: Module) -> None:
         task, phase, destination = self.task, self.phase, self.destination
-        in_reset = HeldInReset(~phase.running)
+        in_reset = HeldInReset(named(m, "rests", ~phase.running))
         m.submodules.l2 = l2 = L2(self.config)
         m.submodules.destination = in_reset(destination)
         connect(m, destination.l2, l2.writes)

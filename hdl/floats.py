@@ -102,7 +102,7 @@ class Format:
 
         unit = exact.exponent - (width - 1)
         result = self.from_integer(m, name, exact.negative, exact.significand, unit)
-        return p.cut(**{name: result})[0]  # type: ignore[no-any-return]
+        return p.cut(**{name: result})[0]
 
     def multiply(self, p: Pipeline, name: str, a: Float, b: Float) -> Float:
         """a * b. This takes two stages."""
@@ -114,7 +114,7 @@ class Format:
         normal = Mux(carries, exact.significand, exact.significand.shift_left(1)[:-1])
         normal = named(p.m, f"{name}_normal", normal)
         result = self._round(p.m, name, exact.negative, exact.exponent + carries, normal)
-        return p.cut(**{name: result})[0]  # type: ignore[no-any-return]
+        return p.cut(**{name: result})[0]
 
     def _round(self, m: Module, name: str, negative: Any, exponent: Any, normal: Any) -> Float:
         spare = len(normal) - self.precision

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 
 from openane.hdl.streams import has_room, named, registered
+
+MOST_STAGES = 20
 
 
 class Pipeline:
@@ -18,26 +20,28 @@ class Pipeline:
         self.m, self._sink = m, sink
         self.advance = named(m, "advance", has_room(sink))
         self.valid: Any = source.valid
-        self._enables: list[Signal] = []
+        # A bit for each stage. Synthesis drops those beyond the last.
+        self._filled = Signal(MOST_STAGES, name="filled")
+        occupied = Cat(source.valid, self._filled[:-1])
+        self._enables = named(m, "enables", Mux(self.advance, occupied, 0))
+        self._stage = 0
+        with m.If(self.advance):
+            m.d.sync += self._filled.eq(occupied)
         m.d.comb += source.ready.eq(self.advance)
 
     def cut(self, **values: Any) -> list[Any]:
         """End a stage. Returns `values`, or named tuples of them, as the next stage sees them."""
-        stage = len(self._enables)
-        self._enables.append(named(self.m, f"enable{stage}", self.advance & self.valid))
-        valid = Signal(name=f"valid{stage + 1}")
-        with self.m.If(self.advance):
-            self.m.d.sync += valid.eq(self.valid)
-        self.valid = valid
+        stage, self._stage = self._stage, self._stage + 1
+        self.valid = self._filled[stage]
         return [self._register(name, value, stage) for name, value in values.items()]
 
     def keep(self, name: str, value: Any) -> Callable[[], Any]:
         """A function that gives this stage's `value` in whichever later stage calls it."""
-        stage = len(self._enables)
+        stage = self._stage
 
         def recall() -> Any:
             nonlocal stage, value
-            while stage < len(self._enables):
+            while stage < self._stage:
                 value, stage = self._register(name, value, stage), stage + 1
             return value
 
@@ -51,13 +55,14 @@ class Pipeline:
     def _register(self, name: str, value: Any, stage: int) -> Any:
         assert self.m.domain._depth == 0, "a pipeline's registers must not stand under a condition"
         if isinstance(value, tuple):
-            parts = value._asdict().items()  # type: ignore[attr-defined]
+            parts = value._asdict().items()
             return type(value)(*(self._register(f"{name}_{n}", v, stage) for n, v in parts))
         return registered(self.m, f"{name}_{stage + 1}", Value.cast(value), self._enables[stage])
 
 
 def in_step(m: Module, name: str, lanes: Sequence[Any], valid: Any, ready: Any) -> None:
     """Add lanes with streams `i` and `o` that share a handshake, so any one speaks for all."""
+    valid, ready = named(m, f"{name}s_valid", valid), named(m, f"{name}s_ready", ready)
     for index, lane in enumerate(lanes):
         m.submodules[f"{name}{index}"] = lane
         m.d.comb += [lane.i.valid.eq(valid), lane.o.ready.eq(ready)]

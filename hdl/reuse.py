@@ -32,7 +32,7 @@ class Reusable(wiring.Component):
         platform.blocks.setdefault(name, self)
         ports = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())]
         ports += [(flow, port, value) for port, (value, flow) in port_map(self).items()]
-        return Instance(name, *ports)  # type: ignore[arg-type]
+        return Instance(name, *ports)
 
     def definition(self) -> Module:
         m = Module()
@@ -41,13 +41,16 @@ class Reusable(wiring.Component):
 
 
 class HeldInReset(ResetInserter):
-    """A `ResetInserter` that also reaches the reused blocks, which it sees only as instances."""
+    """A `ResetInserter` that also reaches the reused blocks, which it sees only as instances.
+
+    The control becomes their only reset, so it must go high when the domain is reset.
+    """
 
     def on_fragment(self, fragment: Any) -> Any:
         changed = super().on_fragment(fragment)
         if isinstance(changed, Instance):
             ports: Any = changed.ports
-            ports["rst"] = (ports["rst"][0] | self.controls["sync"], "i")
+            ports["rst"] = (self.controls["sync"], "i")
         return changed
 
 

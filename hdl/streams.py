@@ -70,7 +70,7 @@ def named(m: Module, name: str, value: Any) -> Signal:
     """
     value = Value.cast(value)
     wire = Signal(value.shape(), name=name)
-    m._top_comb_statements.append(wire.eq(value))  # type: ignore[attr-defined]
+    m._top_comb_statements.append(wire.eq(value))
     return wire
 
 
@@ -139,5 +139,5 @@ def without_reset(*registers: Any) -> Any:
         is_interface = hasattr(each, "signature")
         members = [value for *_, value in each.signature.flatten(each)] if is_interface else [each]
         for member in members:
-            Value.cast(member)._reset_less = True  # type: ignore[attr-defined]
+            Value.cast(member)._reset_less = True
     return registers[0]

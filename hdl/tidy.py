@@ -12,24 +12,26 @@ from collections import Counter, defaultdict
 _MODULE = re.compile(r"^module .*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _ESCAPED = re.compile(r"\\(\S+) ")
 _NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")
-_ATTRIBUTE = re.compile(r"^ *\(\* (?!full_case).*\*\)\n", re.MULTILINE)
+_ATTRIBUTE = re.compile(r"^ *[(/]\* (?!full_case).*\*[)/]\n", re.MULTILINE)
 _REGISTER = re.compile(r"^  always @\(posedge clk\)\n    (\w+) <= (_t\d+);\n", re.MULTILINE)
 _PROCESS = re.compile(
     r"^  always @\* begin\n    if \(_start\) begin end\n(    (_t\d+) = .*?\n)  end\n",
     re.MULTILINE | re.DOTALL,
 )
 _GUARDED = re.compile(
-    r"^  always @\(posedge clk\) begin\n    if \(([\w\[\]]+)\) begin\n((?:      .*\n)+)    end\n  end\n",
+    r"^  always @\(posedge clk\) begin\n"
+    r"    if \(([\w\[\]]+)\) begin\n((?:      .*\n)+)    end\n  end\n",
     re.MULTILINE,
 )
 _ASSIGN = re.compile(r"^  assign (\w+) = (.*);\n", re.MULTILINE)
 _DECLARATION = re.compile(r"^  (?:wire|reg) ((?:signed )?(?:\[\d+:0\] )?)(\w+);\n", re.MULTILINE)
-_OUTPUT = re.compile(r"^  output .*?(\w+);$", re.MULTILINE)
+_READ_REGISTER = re.compile(r"^(  reg (?:\[\d+:0\] )?_\d+_);$", re.MULTILINE)
 
 
 def tidy(verilog: str) -> str:
     verilog = _rename(_ATTRIBUTE.sub("", verilog))
-    return _MODULE.sub(lambda module: _sink(_merge_registers(module[0])), verilog)
+    verilog = _READ_REGISTER.sub(r"\1 = 0;", verilog)  # as in Amaranth's own simulator
+    return _MODULE.sub(lambda module: _wake(_sink(_merge_registers(module[0]))), verilog)
 
 
 def _rename(verilog: str) -> str:
@@ -47,6 +49,14 @@ def _rename(verilog: str) -> str:
         return name if name != found[1] else f"{name}_x"  # it was a keyword
 
     return _ESCAPED.sub(plain, verilog)
+
+
+def _wake(module: str) -> str:
+    """Make `always @*` blocks run at time 0. As SystemVerilog, an initialiser wakes nothing."""
+    if "if (_start)" not in module:
+        return module.replace("  reg _start = 0;\n", "")
+    module = module.replace("  reg _start = 0;\n", "  reg _start;\n")
+    return module.removesuffix("endmodule\n") + "  initial _start = 0;\nendmodule\n"
 
 
 def _merge_registers(module: str) -> str:
@@ -96,16 +106,23 @@ def _sink(module: str) -> str:
 
     others = _DECLARATION.sub("", _ASSIGN.sub("", rest))
     staying = set(cone(_NAME.findall(others) + _NAME.findall(" ".join(bodies))))
-    blocks, moved = [], set()
+    # Named wires stay as well, for waveforms. Where nothing reads them, tools drop them.
+    blocks, kept = [], [name for name in formulas if not name.startswith("_")]
+    cones = [cone(_NAME.findall(body)) for body in bodies.values()]
+    read = {name for each in cones for name in each}
+    uses = Counter(_NAME.findall(" ".join([*bodies.values(), *(formulas[n] for n in read)])))
     for index, (enable, body) in enumerate(bodies.items()):
-        wires = [name for name in cone(_NAME.findall(body)) if name not in staying]
-        moved.update(wires)
-        blocks.append(_clocked(index, enable, body, {n: (shapes[n], formulas[n]) for n in wires}))
+        # A simulator moves a wire with one reader there by itself, unless it reads a moved one.
+        wires: dict[str, tuple[str, str]] = {}
+        for name in cones[index]:
+            if name not in staying and (
+                uses[name] > 1 or not wires.keys().isdisjoint(inputs[name])
+            ):
+                wires[name] = shapes[name], formulas[name]
+        kept += [name for name in cones[index] if name not in wires]
+        blocks.append(_clocked(index, enable, body, wires))
 
-    # Named wires stay as well, for waveforms. Nothing reads them, so other builds drop them.
-    watched = [name for name in formulas if not name.startswith("_")]
-    unused = moved - set(cone(watched)) - staying
-    unused |= {name for name in formulas if name not in moved} - set(cone(watched)) - staying
+    unused = formulas.keys() - cone(kept) - staying
     rest = _ASSIGN.sub(lambda found: "" if found[1] in unused else found[0], rest)
     rest = _DECLARATION.sub(lambda found: "" if found[2] in unused else found[0], rest)
     return rest.removesuffix("endmodule\n") + "".join(blocks) + "endmodule\n"
@@ -115,7 +132,10 @@ def _clocked(index: int, enable: str, body: str, wires: dict[str, tuple[str, str
     def local(text: str) -> str:
         return _NAME.sub(lambda name: f"_{name[0]}_" if name[0] in wires else name[0], text)
 
-    lines = [f"    reg {shape}{local(name)};\n" for name, (shape, _) in wires.items()]
+    lines = [f"  always @(posedge clk) begin : _block{index}\n"]
+    lines += [f"    reg {shape}{local(name)};\n" for name, (shape, _) in wires.items()]
+    # Without a default, a tool must assume that a temporary keeps its value between cycles.
+    lines += [f"    {local(name)} = 0;\n" for name in wires]
     lines.append(f"    if ({enable}) begin\n")
     lines += [f"      {local(name)} = {local(formula)};\n" for name, (_, formula) in wires.items()]
-    return f"  always @(posedge clk) begin : _block{index}\n{''.join(lines)}{local(body)}    end\n  end\n"
+    return f"{''.join(lines)}{local(body)}    end\n  end\n"

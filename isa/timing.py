@@ -33,7 +33,7 @@ _MODELLED_GROUPS = 16
 
 @dataclass(frozen=True)
 class TaskEstimate:
-    """`bound` is what the task waits for most: "compute", "memory", "input", "output", "latency"."""
+    """`bound` is what takes longest: "compute", "memory", "input", "output" or "latency"."""
 
     cycles: int
     compute_cycles: int
@@ -57,7 +57,7 @@ def memory_bandwidth(config: Config) -> int:
 
 
 def estimate_program(program: Program, config: Config) -> list[TaskEstimate]:
-    """Each task's estimate, with the wait for its descriptor, which loads during the task before."""
+    """Each task's estimate, with the wait for its descriptor, fetched during the task before."""
     estimates, hidden = [], 0
     for _, words, task in program.descriptors:
         alone = estimate_task(task, config)

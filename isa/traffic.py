@@ -39,7 +39,7 @@ class Route:
         return self.transposed or self.view.interleave > 1
 
     def pieces(self, channels: int, rows: int, x: np.ndarray, count: np.ndarray) -> np.ndarray:
-        """For each span of a row, the mean of its steps over all rows. On the bus each is a beat."""
+        """For each span of a row, its mean steps over all rows. On the bus, a step is a beat."""
         if "w" in self.repeats or not (self.uses_bus or self.scatters):
             return np.minimum(count, 1).astype(float)
         if self.scatters:

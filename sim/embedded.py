@@ -2,18 +2,18 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from amaranth.sim import Simulator
+from vcd import VCDWriter
 
 from openane.hdl.top import Ane
 from openane.isa.config import Config
 from openane.isa.errors import EngineFault, InputError
 from openane.isa.timing import MEMORY_LATENCY, memory_bandwidth
 from openane.isa.views import MEMORY_ALIGNMENT, round_up
-from openane.sim.waveforms import Waveform
+from openane.sim.waveforms import LAYOUT, Waveform
 
 CYCLES_PER_WAIT = 256
 ACCESS_CYCLES = 1000
@@ -83,6 +83,39 @@ class _Memory:
             self._failed = False
 
 
+class _Recorder:
+    """Writes the signals of the layout. Amaranth's own writer would add every word of L2."""
+
+    def __init__(self, simulator: Any, path: Path) -> None:
+        self._waveform, self._time = Waveform(path), 0
+        self._file = self._waveform.scratch.open("w")
+        self._writer = VCDWriter(self._file, timescale="1 ps")
+        design = {
+            ".".join([*scope.name[1:], name]): signal
+            for scope in simulator._design.fragments.values()
+            for signal, name in scope.signal_names.items()
+        }
+        # Verilog has single underscores in the top module's ports.
+        design |= {
+            name.replace("__", "_"): each for name, each in design.items() if "." not in name
+        }
+        self._signals = {}
+        for name in (each.partition("[")[0] for stage in LAYOUT.values() for each in stage):
+            scope, _, leaf = f"openane.{name}".rpartition(".")
+            variable = self._writer.register_var(scope, leaf, "wire", len(design[name]))
+            self._signals[name] = variable, design[name].as_unsigned()
+
+    def cycle(self, ctx: Any) -> None:
+        for variable, signal in self._signals.values():
+            self._writer.change(variable, self._time, ctx.get(signal))
+        self._writer.change(self._signals["clk"][0], self._time + 500, 0)
+        self._time += 1000
+
+    def close(self) -> None:
+        self._writer.close()
+        self._waveform.finish(self._file.close)
+
+
 class EmbeddedDevice:
     """An `isa.device.Device`. Each call hands one job to the testbench, and runs until it ends."""
 
@@ -94,11 +127,7 @@ class EmbeddedDevice:
         self._simulator = Simulator(self._top)
         self._simulator.add_clock(1e-9)
         self._simulator.add_testbench(self._serve)
-        self._recording = ExitStack()
-        self._waveform = None if trace is None else Waveform(trace, top="bench.top")
-        if self._waveform:
-            scratch = str(self._waveform.scratch)
-            self._recording.enter_context(self._simulator.write_vcd(scratch, fs_per_delta=0))
+        self._recorder = None if trace is None else _Recorder(self._simulator, trace)
 
     def read_register(self, offset: int) -> int:
         return self._access({"araddr": offset}, ["ar"], "r")
@@ -125,9 +154,9 @@ class EmbeddedDevice:
         self._do(run)
 
     def close(self) -> None:
-        waveform, self._waveform = self._waveform, None
-        if waveform:
-            waveform.finish(self._recording.close)
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.close()
 
     def _window(self, address: int, size: int) -> slice:
         if not 0 <= address <= address + size <= self._size:
@@ -160,6 +189,8 @@ class EmbeddedDevice:
 
     async def _tick(self, ctx: Any) -> None:
         self._memory.cycle(ctx)
+        if self._recorder:
+            self._recorder.cycle(ctx)
         await ctx.tick()
 
     async def _serve(self, ctx: Any) -> None:

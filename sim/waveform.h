@@ -25,6 +25,8 @@ public:
         first = first_task;
         last = last_task;
         top.trace(&file, 99);
+        file.set_time_unit("1ps");
+        file.set_time_resolution("1ps");
         file.open(path);
         if (file.isOpen()) file.dump(time);
         return file.isOpen();

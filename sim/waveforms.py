@@ -78,8 +78,8 @@ def layout_path(path: Path) -> Path:
 class Waveform:
     """A simulator writes to `scratch`, which takes the place of `path` when `finish` is called."""
 
-    def __init__(self, path: Path, top: str = "openane") -> None:
-        self._path, self._top, self._pending = path, top, ExitStack()
+    def __init__(self, path: Path) -> None:
+        self._path, self._pending = path, ExitStack()
         self.scratch = self._pending.enter_context(atomic_path(path))
 
     def finish(self, close_simulator: Callable[[], None]) -> None:
@@ -93,5 +93,5 @@ class Waveform:
         for title, signals in LAYOUT.items():
             lines += ["@200", f"-{title}"]
             for signal in signals:
-                lines += ["@22" if signal.endswith("]") else "@28", f"{self._top}.{signal}"]
+                lines += ["@22" if signal.endswith("]") else "@28", f"openane.{signal}"]
         return "\n".join(lines) + "\n"

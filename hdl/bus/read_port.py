@@ -82,6 +82,9 @@ class ReadPort(wiring.Component):
         with m.If(can_accept & (~accepts | (served == axi.LONGEST_BURST - 1))):
             m.d.sync += served.eq(0)
             take_turns(m, turn, asking)
+        # Resting at the first reader makes a run's timing independent of the run before.
+        with m.If(asking == 0):
+            m.d.sync += turn.eq(0)
 
         m.d.comb += [bus.rready.eq(owners.o.valid), owners.o.ready.eq(bus.rvalid)]
         arrived = Signal(self.bus_bits, reset_less=True)

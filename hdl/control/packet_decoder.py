@@ -19,7 +19,7 @@ class Fault(data.Struct):
     """A `Cause`, or 0 for none, and its detail."""
 
     cause: 4
-    detail: PACKET_ADDRESS_BITS  # type: ignore[valid-type]
+    detail: PACKET_ADDRESS_BITS
 
 
 class Word(data.Struct):
@@ -91,7 +91,7 @@ class PacketDecoder(wiring.Component):
                     m.next = "CHECK"
             with m.State("CHECK"):
                 reserved = Mux(rules.neural(task), first_reserved[1], first_reserved[0])
-                self._check_task(m, values_left != 0, Fault(reserved))  # type: ignore[call-arg]
+                self._check_task(m, values_left != 0, Fault(reserved))
                 m.next = "DONE"
             with m.State("DONE"):
                 m.d.comb += self.done.eq(1)

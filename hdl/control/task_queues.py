@@ -16,7 +16,7 @@ from openane.isa.registers import QUEUES, TQ, TQ_BASE, TQ_STRIDE, queue_register
 
 class Push(data.Struct):
     run: Run
-    queue: range(QUEUES)  # type: ignore[valid-type]
+    queue: range(QUEUES)
     priority: 5
 
 

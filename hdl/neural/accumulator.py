@@ -8,13 +8,13 @@ from amaranth.lib.wiring import In, Out
 
 FRACTION_BITS = 16
 RANGE_BITS = 32
-TERM = signed(35)
 TOTAL = signed(36)
+TERM = signed(35)
 
 
 def saturated(total: Any) -> Value:
     """Whether a total lies outside Q16.16: its guard bits differ from the range's sign bit."""
-    return (total[RANGE_BITS - 1 :] + 1)[1 : len(total) - RANGE_BITS + 1] != 0
+    return (total[RANGE_BITS - 1 :] + 1)[1 : len(total) - RANGE_BITS + 1].any()
 
 
 class Accumulator(wiring.Component):
@@ -27,7 +27,7 @@ class Accumulator(wiring.Component):
     Members
     -------
     term
-        In units of 2**-16.
+        In units of 2**-16, and within the range of `TERM`.
     add
         Take `term` in this cycle.
     first
@@ -39,7 +39,7 @@ class Accumulator(wiring.Component):
         In units of 2**-16; see `saturated`.
     """
 
-    term: In(TERM)
+    term: In(TOTAL)
     add: In(1)
     first: In(1)
     capture: In(1)
@@ -49,9 +49,10 @@ class Accumulator(wiring.Component):
         m = Module()
         running = Signal(TOTAL, reset_less=True)
         held = Signal(TOTAL, reset_less=True)
-        grown = Mux(saturated(running), running, (running + self.term)[: TOTAL.width].as_signed())
-        with m.If(self.add):
-            m.d.sync += running.eq(Mux(self.first, self.term, grown))
+        with m.If(self.add), m.If(self.first | ~saturated(running)):
+            m.d.sync += running.eq(
+                Mux(self.first, 0, running.as_unsigned()) + self.term.as_unsigned()
+            )
         with m.If(self.capture):
             m.d.sync += held.eq(running)
         m.d.comb += self.total.eq(held)

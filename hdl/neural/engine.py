@@ -13,7 +13,7 @@ from openane.hdl.kernel.memory import KernelMemory, has_reached
 from openane.hdl.neural.core import Core
 from openane.hdl.neural.finisher import Finisher
 from openane.hdl.neural.geometry import Geometry
-from openane.hdl.neural.jobs import JobGenerator, distribute
+from openane.hdl.neural.jobs import JOBS_AHEAD, JOBS_IN_FLIGHT, JobGenerator, distribute
 from openane.hdl.neural.pool import Pool
 from openane.hdl.neural.readout import Readout
 from openane.hdl.neural.staging import Staging
@@ -82,8 +82,13 @@ class NeuralEngine(wiring.Component):
 
     def _feed(self, m: Module) -> None:
         jobs = self.generator.jobs
-        sinks = {name: (getattr(self, name).jobs, 1) for name in ("windows", "taps", "readout")}
-        distribute(m, jobs, {**sinks, "kernel": (self.kernel.jobs, jobs.p.loads)})
+        sinks = {
+            "kernel": (self.kernel.jobs, JOBS_AHEAD, jobs.p.loads),
+            "windows": (self.windows.jobs, JOBS_AHEAD, 1),
+            "taps": (self.taps.jobs, JOBS_IN_FLIGHT, 1),
+            "readout": (self.readout.jobs, JOBS_IN_FLIGHT, 1),
+        }
+        distribute(m, jobs, sinks)
         connect(m, self.kernel.memory, flipped(self.memory))
         connect(m, self.kernel.writes, self.kmem.writes)
         connect(m, self.windows.spans, flipped(self.source.spans))
@@ -173,7 +178,9 @@ class NeuralEngine(wiring.Component):
             is_read = fires(readings) & convolves & (readings.p.core == index)
             m.d.comb += assign(core, read=is_read, row=readings.p.row)
             pairs += zip(finisher.totals[index], core.totals, strict=True)
-        has_work = self.readout.jobs.valid | finisher.busy | self.kernel.busy
+        unread = Signal(range(JOBS_IN_FLIGHT + 2))
+        m.d.sync += unread.eq(unread + fires(self.generator.jobs) - fires(self.readout.jobs))
+        has_work = (unread != 0) | finisher.busy | self.kernel.busy
         m.d.comb += [
             *(port.eq(value) for port, value in pairs),
             finisher.tables_ready.eq(self.kernel.tables_ready),

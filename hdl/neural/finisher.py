@@ -114,7 +114,7 @@ class Finisher(wiring.Component):
                 scaler.i.payload.eq(total),
                 lut.i.payload.eq(scaler.o.payload),
                 lut.mode.eq(task.nonlinear),
-                *(port.eq(halfword) for port, halfword in zip(lut.record, record, strict=True)),
+                lut.record.eq(record),
             ]
         m.d.comb += [
             gathered.ready.eq(scalers[0].i.ready),
@@ -125,15 +125,15 @@ class Finisher(wiring.Component):
         ]
         return m
 
-    def _record(self, m: Module, owners: Any, in_use: Any) -> tuple[list[Signal], Signal]:
+    def _record(self, m: Module, owners: Any, in_use: Any) -> tuple[Signal, Signal]:
         """The table of the core whose results come next, and whether it is there yet."""
-        record = [Signal(16, name=f"record{i}", reset_less=True) for i in range(RECORD_HALFWORDS)]
+        record = Signal(16 * RECORD_HALFWORDS, reset_less=True)
         loaded_core = Signal(range(CORES))
         has_record = Signal()
         matches = has_record & (loaded_core == owners.payload)
         is_loaded = named(m, "is_loaded", matches | (self.task.nonlinear != Nonlinear.TABLE))
         with m.If(named(m, "loads", owners.valid & ~is_loaded & ~in_use & self.tables_ready)):
             table = select(m, "table", owners.payload, self.tables)
-            m.d.sync += [each.eq(table.word_select(i, 16)) for i, each in enumerate(record)]
+            m.d.sync += record.eq(table)
             m.d.sync += [loaded_core.eq(owners.payload), has_record.eq(1)]
         return record, is_loaded

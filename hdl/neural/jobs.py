@@ -14,6 +14,8 @@ from openane.isa.config import Config
 from openane.isa.task import CORES
 
 JOBS_AHEAD = 8
+JOBS_IN_FLIGHT = 64
+"""Between asking for rows and using them. Even the shortest jobs then hide memory's latency."""
 
 JOB_FIELDS = {
     "group": 13,
@@ -47,12 +49,12 @@ def jobs(names: str) -> stream.Signature:
 Jobs = jobs(" ".join(JOB_FIELDS))
 
 
-def distribute(m: Module, source: Any, sinks: dict[str, tuple[Any, Any]]) -> None:
-    """Queue each job for every sink whose condition holds, so that each runs at its own pace."""
+def distribute(m: Module, source: Any, sinks: dict[str, tuple[Any, int, Any]]) -> None:
+    """Queue jobs for sinks given as (stream, depth, condition), so each runs at its own pace."""
     queues = []
-    for name, (sink, wanted) in sinks.items():
+    for name, (sink, depth, wanted) in sinks.items():
         layout = sink.payload.shape()
-        m.submodules[f"{name}_jobs"] = queue = Queue(layout, JOBS_AHEAD)
+        m.submodules[f"{name}_jobs"] = queue = Queue(layout, depth)
         m.d.comb += assign(queue.i.p, **{field: source.p[field] for field in layout.members})
         m.d.comb += queue.i.valid.eq(fires(source) & wanted)
         wiring.connect(m, queue.o, sink)

@@ -11,6 +11,7 @@ from openane.hdl.floats import Float, Format, to_fp16
 from openane.hdl.pipeline import Pipeline
 from openane.hdl.reuse import Reusable
 from openane.hdl.streams import forward, has_room, named, select, without_reset
+from openane.hdl.tile.vectors import values
 from openane.isa.rules import among
 from openane.isa.task import Nonlinear
 
@@ -34,7 +35,7 @@ class Record:
         self.restores_sign, self.uses_magnitude, self.zero_if_negative = halfwords[42][5:8]
 
     def is_for(self, *functions: int) -> Value:
-        return among(self.function, functions)  # type: ignore[no-any-return]
+        return among(self.function, functions)
 
 
 class Place(NamedTuple):
@@ -65,13 +66,13 @@ class Lut(Reusable):
     mode
         A `Nonlinear` value. It may change only while the unit is empty.
     record
-        The table. It may change while `reading` is low, even with values still inside.
+        The table, with halfword 0 in the lowest bits. It may change while `reading` is low, even with values still inside.
     """
 
     module_name = "lut"
 
     mode: In(2)
-    record: In(16).array(RECORD_HALFWORDS)
+    record: In(16 * RECORD_HALFWORDS)
     reading: Out(1)
     i: In(stream.Signature(16))
     o: Out(stream.Signature(16))
@@ -99,7 +100,7 @@ class Lut(Reusable):
         self._table(Pipeline(m, looking, found), looking.payload)
 
     def _table(self, p: Pipeline, x: Any) -> None:
-        m, record, occupied = p.m, Record(self.record), [p.valid]
+        m, record, occupied = p.m, Record(values(self.record)), [p.valid]
 
         a = named(m, "a", Cat(x[:15], x[15] & ~record.uses_magnitude))
         is_logarithmic = record.is_for(SQRT, RSQRT, RECIPROCAL, LOG2)

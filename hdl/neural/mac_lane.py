@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl import fp16
-from openane.hdl.neural.accumulator import FRACTION_BITS, TERM, TOTAL, Accumulator
+from openane.hdl.neural.accumulator import FRACTION_BITS, RANGE_BITS, TOTAL, Accumulator
 from openane.hdl.reuse import Reusable
 
-# Sums of two biased exponents. Below the first, e_x + e_w < -16 and the product is dropped. From
-# the second on, every product is at least 65,536 and saturates any sum, so the shift can stop.
-KEPT_FROM = 14
-SATURATES_FROM = 46
-HEADROOM = SATURATES_FROM - 2 * fp16.UNIT_EXPONENT + FRACTION_BITS + 1
+# A product is shifted right by as much as its biased exponents add up to less than this. 32 places
+# or more mean e_x + e_w < -16, where it is dropped. Fewer than 0 mean that it is at least 65,536
+# and saturates any sum, so 65,536 stands in for it.
+LARGEST_EXACT = 45
+HEADROOM = LARGEST_EXACT - 2 * fp16.UNIT_EXPONENT + FRACTION_BITS + 1
 
 Operand = wiring.Signature({"sign": Out(1), "exponent": Out(5), "significand": Out(11)})
 """An fp16 value taken apart once, for all the lanes that share it."""
@@ -39,7 +39,7 @@ class MacLane(Reusable):
 
     A pair passes three stages, each when its strobe is high:
 
-    1. `multiply`: the 11x11 product of the significands, and the sum of the exponents.
+    1. `multiply`: the 11x11 product of the significands, and how far to shift it.
     2. `align`: the product rounded to a multiple of 2**-16, ties away from zero.
     3. `add`, with `first` on the first pair of a sum: the accumulator takes it.
 
@@ -58,21 +58,22 @@ class MacLane(Reusable):
         x, w, strobes = self.x, self.w, self.strobes
 
         product = Signal(22, reset_less=True)
-        exponents = Signal(6, reset_less=True)
+        places = Signal(7, reset_less=True)
         negative = Signal(reset_less=True)
         with m.If(strobes.multiply):
             m.d.sync += [
                 product.eq(x.significand * w.significand),
-                exponents.eq(x.exponent + w.exponent),
+                places.eq(LARGEST_EXACT - x.exponent - w.exponent),
                 negative.eq(x.sign ^ w.sign),
             ]
 
-        term = Signal(TERM, reset_less=True)
+        term = Signal(TOTAL, reset_less=True)
         with m.If(strobes.align):
-            in_range = Mux(exponents > SATURATES_FROM, 0, (SATURATES_FROM - exponents)[:6])
-            halves = product.shift_left(HEADROOM) >> Mux(exponents < KEPT_FROM, 63, in_range)
+            is_outside, is_huge = places[5], places[6]
+            kept = product & ~is_outside.replicate(len(product))
+            halves = (kept.shift_left(HEADROOM) >> places[:5]) | is_huge.shift_left(RANGE_BITS + 1)
             # Complementing first lets one increment both negate and round away from zero.
-            complemented = halves ^ negative.replicate(TERM.width + 1)
+            complemented = halves ^ negative.replicate(TOTAL.width + 1)
             m.d.sync += term.eq((complemented + 1)[1:])
 
         m.d.comb += [

@@ -26,8 +26,8 @@ class Piece(data.Struct):
     """The part of a span that one L2 access or one bus beat covers. `last` ends the span."""
 
     address: 32
-    slot: SLOT_BITS  # type: ignore[valid-type]
-    count: SLOT_BITS + 1  # type: ignore[valid-type]
+    slot: SLOT_BITS
+    count: SLOT_BITS + 1
     last: 1
 
 

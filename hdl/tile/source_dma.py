@@ -22,9 +22,9 @@ PIECES_IN_FLIGHT = 128
 class Placement(data.Struct):
     """Where the values that are on their way will go in the row."""
 
-    rotation: SLOT_BITS  # type: ignore[valid-type]
-    slot: SLOT_BITS  # type: ignore[valid-type]
-    count: SLOT_BITS + 1  # type: ignore[valid-type]
+    rotation: SLOT_BITS
+    slot: SLOT_BITS
+    count: SLOT_BITS + 1
     last: 1
 
 

@@ -20,8 +20,8 @@ class Span(data.Struct):
     channel: 17
     y: 15
     x: 15
-    slot: SLOT_BITS  # type: ignore[valid-type]
-    count: SLOT_BITS + 1  # type: ignore[valid-type]
+    slot: SLOT_BITS
+    count: SLOT_BITS + 1
 
 
 Spans = stream.Signature(Span)

@@ -1,0 +1,35 @@
+"""Verilator, Icarus and Yosys accept the generated Verilog as it is."""
+
+import pytest
+
+from openane.hdl.units import UNITS, module_name
+from openane.sim import tools
+from testbenches.simulators import need
+from tests.command_line import openane, refusal
+
+WHOLE = [
+    ("small", None),
+    pytest.param("medium", None, marks=pytest.mark.long),
+    pytest.param("m1", None, marks=pytest.mark.long),
+]
+
+
+@pytest.mark.parametrize(("size", "unit"), [*WHOLE, *(("m1", unit) for unit in UNITS)])
+def test_tools_accept_it(capsys, tmp_path, size, unit):
+    verilator, icarus, yosys = (t.path for t in need(tools.VERILATOR, tools.ICARUS, tools.YOSYS))
+    folder, top = tmp_path / "new folder", module_name(unit)
+    options = ["--config", size, *(["--unit", unit] if unit else [])]
+    assert openane(capsys, "generate", "-o", folder, *options).status == 0
+    text = (folder / f"{top}.v").read_text()
+    assert f"module {top}(" in text and "\\" not in text and "src =" not in text
+    tools.run([verilator, "--lint-only", "--top-module", top, "waivers.vlt", f"{top}.v"], folder)
+    tools.run([icarus, "-g2005", "-s", top, "-o", "compiled", f"{top}.v"], folder)
+    script = f"read_verilog {top}.v; hierarchy -check -top {top}; proc; opt_clean; check -assert"
+    tools.run([yosys, "-q", "-p", f"{script}; select -assert-none t:$dlatch"], folder)
+
+
+def test_bad_requests(capsys, tmp_path):
+    (tmp_path / "file").touch()
+    assert "a file has that name" in refusal(capsys, "generate", "-o", tmp_path / "file")
+    assert "mac-lane" in refusal(capsys, "generate", "-o", tmp_path, "--unit", "lane")
+    assert "unknown size" in refusal(capsys, "generate", "-o", tmp_path, "--config", "m9")
