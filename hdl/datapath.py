@@ -12,10 +12,11 @@ from openane.hdl.bus.write_port import bus_writes
 from openane.hdl.control.counter_log import Increments
 from openane.hdl.control.sequencer import Phase
 from openane.hdl.fields import TaskWires
+from openane.hdl.kernel.l2_path import L2Path
 from openane.hdl.neural.engine import NeuralEngine
 from openane.hdl.planar.engine import PlanarEngine
 from openane.hdl.reuse import HeldInReset
-from openane.hdl.streams import assign, count_ones, fires, named, without_reset
+from openane.hdl.streams import assign, count_ones, fires, forward, named, without_reset
 from openane.hdl.tile.destination_dma import DestinationDma
 from openane.hdl.tile.keeper import Keeper
 from openane.hdl.tile.l2 import L2
@@ -53,9 +54,10 @@ class Datapath(wiring.Component):
                 "progress": Out(1),
             }
         )
-        self.sources = [SourceDma(config), SourceDma(config)]
-        self.destination = DestinationDma(config)
-        self.units = {
+        self.sources: list[Any] = [SourceDma(config), SourceDma(config)]
+        self.l2 = L2(config)
+        self.destination: Any = DestinationDma(config)
+        self.units: dict[str, Any] = {
             "keeper": Keeper(),
             "neural": NeuralEngine(config),
             "planar": PlanarEngine(config),
@@ -76,11 +78,10 @@ class Datapath(wiring.Component):
             connect(m, flipped(self.task), unit.task)
             self._attach(m, unit, runs)
 
-        neural: Any = self.units["neural"]
-        connect(m, neural.memory, flipped(self.reads.kernel))
+        neural = self.units["neural"]
+        self._fetch_kernels(m, neural.memory)
         m.d.comb += [
             neural.round.eq(phase.round),
-            self.reads.kernel.requests.valid.eq(neural.memory.requests.valid & phase.running),
             self.increments.saturated.eq(neural.saturated),
             phase.cause.eq(neural.cause),
         ]
@@ -94,7 +95,7 @@ class Datapath(wiring.Component):
     def _move_tensors(self, m: Module) -> None:
         task, phase, destination = self.task, self.phase, self.destination
         in_reset = HeldInReset(named(m, "rests", ~phase.running))
-        m.submodules.l2 = l2 = L2(self.config)
+        m.submodules.l2 = l2 = self.l2
         m.submodules.destination = in_reset(destination)
         connect(m, destination.l2, l2.writes)
         connect(m, destination.memory, flipped(self.writes))
@@ -104,13 +105,38 @@ class Datapath(wiring.Component):
             connect(m, source.memory, flipped(getattr(self.reads, name)))
 
         pools = rules.neural(task) & (task.op_mode == OpMode.MAX_POOL)
+        zeros = Mux(task.int8_mode, task.source1_zero.replicate(2), 0)
         without_reset(destination.view, *(each.view for each in self.sources))
         with m.If(phase.preparing):
             m.d.sync += [
                 *source_view(self.sources[0].view, task, "source1", phase.keeping),
                 *source_view(self.sources[1].view, task, "source2"),
                 *result_view(destination.view, task, phase.keeping),
-                without_reset(self.sources[0].fill).eq(Mux(pools, fp16.LOWEST, 0)),
+                without_reset(self.sources[0].fill).eq(Mux(pools, fp16.LOWEST, zeros)),
+            ]
+
+    def _fetch_kernels(self, m: Module, reader: Any) -> None:
+        """Join kernel DMA to the bus, or to the port of L2 that the cores leave unused."""
+        connect(m, reader, flipped(self.reads.kernel))
+        asks = named(m, "asks_for_kernels", reader.requests.valid & self.phase.running)
+        m.d.comb += self.reads.kernel.requests.valid.eq(asks)
+        if not self.config.l2_kernels:
+            return
+        path, port = L2Path(self.config), self.l2.readers[1]
+        m.submodules.l2_path = HeldInReset(~self.phase.running)(path)
+        m.d.comb += [
+            path.beats.requests.payload.eq(reader.requests.payload),
+            path.l2.data.eq(port.data),
+        ]
+        with m.If(rules.neural(self.task) & self.task.kernel_place):
+            forward(m, path.l2.requests, port.requests)
+            m.d.comb += [
+                self.reads.kernel.requests.valid.eq(0),
+                path.beats.requests.valid.eq(asks),
+                reader.requests.ready.eq(path.beats.requests.ready),
+                *assign(
+                    reader, arrives=path.beats.arrives, data=path.beats.data, error=path.beats.error
+                ),
             ]
 
     def _attach(self, m: Module, unit: Any, runs: Signal) -> None:

@@ -54,7 +54,7 @@ class Pipeline:
 
     def _register(self, name: str, value: Any, stage: int) -> Any:
         assert self.m.domain._depth == 0, "a pipeline's registers must not stand under a condition"
-        if isinstance(value, tuple):
+        if hasattr(value, "_asdict"):
             parts = value._asdict().items()
             return type(value)(*(self._register(f"{name}_{n}", v, stage) for n, v in parts))
         return registered(self.m, f"{name}_{stage + 1}", Value.cast(value), self._enables[stage])

@@ -14,6 +14,7 @@ class Ram(Reusable):
 
     `read_data` holds while `read` is low. Nothing depends on the contents at power-up, or on a
     read of the address being written, so any block RAM or SRAM macro can stand in for it.
+    With `bytewise`, `write` has a bit for each byte.
     """
 
     read: Any
@@ -23,14 +24,14 @@ class Ram(Reusable):
     write_address: Any
     write_data: Any
 
-    def __init__(self, depth: int) -> None:
-        self.depth, self.module_name = depth, f"ram{depth}"
+    def __init__(self, depth: int, *, bytewise: bool = False) -> None:
+        self.depth, self.module_name = depth, f"ram{depth}{'_bytewise' * bytewise}"
         super().__init__(
             {
                 "read": In(1),
                 "read_address": In(range(depth)),
                 "read_data": Out(16),
-                "write": In(1),
+                "write": In(2 if bytewise else 1),
                 "write_address": In(range(depth)),
                 "write_data": In(16),
             }
@@ -38,7 +39,7 @@ class Ram(Reusable):
 
     def build(self, m: Module) -> None:
         m.submodules.cells = cells = Memory(shape=16, depth=self.depth, init=[])
-        reader, writer = cells.read_port(), cells.write_port()
+        reader, writer = cells.read_port(), cells.write_port(granularity=16 // len(self.write))
         m.d.comb += [
             reader.en.eq(self.read),
             reader.addr.eq(self.read_address),

@@ -5,6 +5,7 @@ The compiler is run directly: Verilator's makefiles break on paths with spaces.
 
 import os
 import platform
+import shlex
 import shutil
 import sys
 import tempfile
@@ -24,32 +25,15 @@ HARNESS = [HERE / name for name in ("harness.cpp", "memory.h", "waveform.h")]
 MOST_COMPILERS = 4
 
 VERILATOR_FLAGS = [
-    *["--no-timing", "-O3", "--x-assign", "fast", "--x-initial", "fast"],
+    *shlex.split("--no-timing -O3 --x-assign fast --x-initial fast"),
     "-fno-split",  # a block that stays whole keeps its temporaries in the processor's registers
     "-fno-table",  # its tables would make the code of each core different
     "-fno-dfg",  # it would move logic out of the `if (enable)` that keeps idle blocks cheap
 ]
-_MODEL_FLAGS = [
-    "--cc",
-    "--top-module",
-    "openane",
-    "--timescale",
-    "1ns/1ps",
-    "--prefix",
-    "Vopenane",
-    "--Mdir",
-    ".",
-    "-Wno-fatal",
-]
-_COMPILER_FLAGS = [
-    "-std=c++17",
-    "-fPIC",
-    "-fvisibility=hidden",
-    "-w",
-    "-I.",
-    "-DVM_SC=0",
-    "-DVM_COVERAGE=0",
-]
+_MODEL_FLAGS = shlex.split(
+    "--cc --top-module openane --timescale 1ns/1ps --prefix Vopenane --Mdir . -Wno-fatal"
+)
+_COMPILER_FLAGS = shlex.split("-std=c++17 -fPIC -fvisibility=hidden -w -I. -DVM_SC=0")
 
 
 def simulator_library(config: Config, trace_format: str | None, progress: Progress) -> Path:

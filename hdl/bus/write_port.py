@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,10 +16,10 @@ PATIENCE = 3
 
 
 def bus_writes(bus_bits: int) -> stream.Signature:
-    """Beats by number, with a mask bit for each fp16 value. Values outside the mask are 0."""
+    """Beats by number, with a mask bit for each byte. Bytes outside the mask are 0."""
     address_bits = 32 - (bus_bits // 8).bit_length() + 1
     return stream.Signature(
-        data.StructLayout({"data": bus_bits, "mask": bus_bits // 16, "address": address_bits})
+        data.StructLayout({"data": bus_bits, "mask": bus_bits // 8, "address": address_bits})
     )
 
 
@@ -53,13 +53,13 @@ class WritePort(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bus, writes, bits = self.bus, self.writes, self.bus_bits
-        layout = data.StructLayout({"data": bits, "mask": bits // 16, "last": 1})
+        layout = data.StructLayout({"data": bits, "mask": bits // 8, "last": 1})
         # A subordinate may wait for the address, which follows a burst's last beat.
         m.submodules.beats = beats = Queue(layout, 2 * axi.LONGEST_BURST)
         burst = OpenBurst(m, bus, "aw", bits // 8)
 
         held_data = Signal(bits, reset_less=True)
-        held_mask = Signal(bits // 16)
+        held_mask = Signal(bits // 8)
         idle_for = Signal(range(PATIENCE + 1))
         unanswered = Signal(range(BURSTS_IN_FLIGHT + 1))
         has_room = beats.i.ready & burst.can_close & (unanswered != BURSTS_IN_FLIGHT)
@@ -88,7 +88,7 @@ class WritePort(wiring.Component):
         m.d.sync += unanswered.eq(unanswered + (beats.i.valid & ~continues) - bus.bvalid)
         m.d.comb += [
             *assign(bus, wvalid=beats.o.valid, wdata=beats.o.p.data, wlast=beats.o.p.last),
-            bus.wstrb.eq(Cat(bit.replicate(2) for bit in beats.o.p.mask)),
+            bus.wstrb.eq(beats.o.p.mask),
             beats.o.ready.eq(bus.wready),
             bus.bready.eq(1),
             self.busy.eq(burst.is_open | (unanswered != 0)),

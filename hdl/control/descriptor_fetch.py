@@ -12,6 +12,7 @@ from openane.hdl.control.fetch_counter import FetchCounter, Run
 from openane.hdl.control.packet_decoder import BarLookup, Fault, PacketDecoder
 from openane.hdl.fields import TaskWires
 from openane.hdl.streams import Queue, assign, fires, named
+from openane.isa.config import Config
 from openane.isa.registers import Cause
 
 WORDS_IN_FLIGHT = 128
@@ -36,13 +37,13 @@ class DescriptorFetch(wiring.Component):
     task: Any
     offers: Any
 
-    def __init__(self, bus_bits: int) -> None:
-        self.bus_bits = bus_bits
+    def __init__(self, config: Config) -> None:
+        self.config, self.bus_bits = config, config.bus_bits
         super().__init__(
             {
                 "runs": In(stream.Signature(Run)),
                 "bars": Out(BarLookup),
-                "memory": Out(bus_reads(bus_bits)),
+                "memory": Out(bus_reads(config.bus_bits)),
                 "task": Out(TaskWires),
                 "offers": Out(stream.Signature(Offer)),
             }
@@ -54,7 +55,7 @@ class DescriptorFetch(wiring.Component):
         beat_shift = (self.bus_bits // 8).bit_length() - 1
         tag = {"index": range(beat_words), "ends_beat": 1, "misaligned": 1, "last": 1, "final": 1}
         taken = named(m, "taken", fires(self.offers))
-        decoder = PacketDecoder()
+        decoder = PacketDecoder(self.config)
         m.submodules.counter = counter = FetchCounter()
         m.submodules.tags = tags = Queue(data.StructLayout(tag), WORDS_IN_FLIGHT)
         m.submodules.beats = beats = ReadBuffer(

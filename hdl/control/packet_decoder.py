@@ -10,9 +10,19 @@ from amaranth.lib.wiring import In, Out
 from openane.hdl.fields import BASES, USED_FIELDS, TaskWires
 from openane.hdl.streams import assign, fires, select
 from openane.isa import rules
+from openane.isa.config import Config
 from openane.isa.descriptor import HEADER_WORDS, PACKET_ADDRESS_BITS
 from openane.isa.registers import Cause
-from openane.isa.task import HEADER, NEURAL_BLOCK, PACKETS, PLANAR_BLOCK, RESERVED_BITS, Place
+from openane.isa.task import (
+    HEADER,
+    NEURAL_BLOCK,
+    PACKETS,
+    PLANAR_BLOCK,
+    RESERVED_BITS,
+    Nonlinear,
+    OpMode,
+    Place,
+)
 
 
 class Fault(data.Struct):
@@ -50,6 +60,10 @@ class PacketDecoder(wiring.Component):
     task: Out(TaskWires)
     fault: Out(Fault)
     done: Out(1)
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -127,11 +141,17 @@ class PacketDecoder(wiring.Component):
 
     def _check_task(self, m: Module, is_short: Any, reserved: Any) -> None:
         task = self.task
+        reads_stream = (
+            (task.op_mode == OpMode.CONVOLVE)
+            | task.scale_mode
+            | (task.nonlinear == Nonlinear.TABLE)
+        )
+        has_streams = rules.neural(task) & reads_stream
         odd_bars = Cat(
             task.source1_base[0] & task.source1_dma,
             task.source2_base[0] & rules.two_sources(task) & (task.source2_place == Place.MEMORY),
             task.result_base[0] & task.result_dma,
-            task.kernel_base[0] & rules.neural(task) & Cat(task.kernel_enable).any(),
+            task.kernel_base[0] & ~task.kernel_place & has_streams,
         )
         with m.If(self.fault.cause == 0):
             with m.If(is_short):
@@ -141,5 +161,9 @@ class PacketDecoder(wiring.Component):
             for index, rule in enumerate(rules.RULES):
                 with m.Elif(rule.applies(task) & ~rule.holds(task)):
                     m.d.sync += assign(self.fault, cause=Cause.BAD_FIELD, detail=index)
+            for index, (option, is_built) in enumerate(self.config.options().items()):
+                if not is_built:
+                    with m.Elif(rules.NEEDS[option](task)):
+                        m.d.sync += assign(self.fault, cause=Cause.ABSENT_UNIT, detail=index)
             with m.Elif(odd_bars.any()):
                 m.d.sync += self.fault.cause.eq(Cause.MISALIGNED)

@@ -109,6 +109,7 @@ class Registers(wiring.Component):
             TM.ERROR3: fault.detail,
             Extra.IDENTITY: IDENTITY,
             Extra.SIZE: sizes,
+            Extra.OPTIONS: Cat(Const(each, 1) for each in self.config.options().values()),
             Extra.CYCLES_LOW: cycles[:32],
             Extra.CYCLES_HIGH: cycles[32:],
             Extra.TASK: status.tasks_finished,

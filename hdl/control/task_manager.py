@@ -56,7 +56,7 @@ class TaskManager(wiring.Component):
         m.submodules.queues = queues = TaskQueues()
         m.submodules.sequencer = sequencer = Sequencer(self.config)
         m.submodules.counters = counters = CounterLog()
-        fetch = DescriptorFetch(self.config.bus_bits)
+        fetch = DescriptorFetch(self.config)
         m.submodules.fetch = ResetInserter(~sequencer.fetching)(fetch)
 
         connect(m, flipped(self.host), port.bus)

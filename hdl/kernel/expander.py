@@ -1,11 +1,13 @@
 """One core's coefficient stream, from words of memory to eight fp16 values at a time."""
 
+from enum import IntEnum
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from openane.hdl.kernel.decompressor import Decompressor, Encoding
 from openane.hdl.kernel.dma import WORDS_A_TURN, refills, word_bytes
 from openane.hdl.kernel.memory import WORD_VALUES
 from openane.hdl.reuse import Reusable
@@ -18,7 +20,6 @@ from openane.hdl.streams import (
     registered,
     select,
     smaller,
-    without_reset,
 )
 from openane.hdl.tile.vectors import values
 from openane.isa.coefficients import GROUP_ALIGNMENT, SPARSE_HEADER_BYTES
@@ -30,18 +31,21 @@ WORD_OF_VALUES_BYTES = 2 * WORD_VALUES
 LONGEST_ITEM = 1 + WORD_OF_VALUES_BYTES
 
 
-class Item(enum.Enum, shape=3):
+class Item(IntEnum):
     NONE = 0
     DENSE = 1  # `count` values
     SPARSE = 2  # a mask byte, and the values that it flags
     HEADER = 3  # the byte count of the sparse items that follow
     END = 4  # nothing, but that count must have been right
     PADDING = 5  # up to 16 bytes, towards the next group
+    PACKED = 6  # `count` bytes, or nibbles
+    SCALES = 7  # a block's eight scales
+    ENTRY = 8  # one value of the palette
 
 
 Command = wiring.Signature(
     {
-        "item": Out(Item),
+        "item": Out(range(len(Item))),
         "count": Out(range(WORD_VALUES + 1)),
         "take": Out(1),
         "open": Out(1),  # note `address` and `size`
@@ -54,8 +58,8 @@ Command = wiring.Signature(
 class Expander(Reusable):
     """Buffer a stream, and take one item of it a cycle.
 
-    `ready` says that the item named by `command` has arrived. Two cycles after it is taken, its
-    contents are on `values`. A bus error faults only if the bytes that it hit are needed.
+    `ready` says that the item named by `command` has arrived. `latency` cycles after it is taken,
+    its contents are on `values`. A bus error faults only if the bytes that it hit are needed.
     """
 
     module_name = "expander"
@@ -63,6 +67,7 @@ class Expander(Reusable):
     address: Any
     size: Any
     command: Any
+    encoding: Any
     active: Any
     refills: Any
     ready: Any
@@ -70,7 +75,8 @@ class Expander(Reusable):
     cause: Any
 
     def __init__(self, config: Config) -> None:
-        self.word_bytes = word_bytes(config)
+        self.word_bytes, self.compression = word_bytes(config), config.compression
+        self.latency = 3 if config.compression else 2
         share = LATENCY_HIDDEN * config.bus_bytes // (self.word_bytes * config.cores)
         self.depth = max(4 * WORDS_A_TURN, share)
         super().__init__(
@@ -78,6 +84,7 @@ class Expander(Reusable):
                 "address": In(32),
                 "size": In(32),
                 "command": In(Command),
+                "encoding": In(Encoding),
                 "active": In(1),
                 "refills": Out(refills(config)),
                 "ready": Out(1),
@@ -105,8 +112,11 @@ class Expander(Reusable):
             Item.SPARSE: Cat(1, count_ones(mask)),
             Item.HEADER: SPARSE_HEADER_BYTES,
             Item.PADDING: smaller((-position)[: log2(GROUP_ALIGNMENT)], WORD_OF_VALUES_BYTES),
+            Item.PACKED: Mux(self.encoding.nibbles, (command.count + 1)[1:], command.count),
+            Item.SCALES: WORD_OF_VALUES_BYTES,
+            Item.ENTRY: 2,
         }
-        needed = select(m, "needed", item.as_value(), [lengths.get(each, 0) for each in Item])[:5]
+        needed = select(m, "needed", item, [lengths.get(each, 0) for each in Item])[:5]
         end = named(m, "end", offset + needed)
         reaches_on = named(m, "reaches_on", end > length)
         arrived = named(m, "arrived", has_word & (~reaches_on | following.valid))
@@ -139,20 +149,30 @@ class Expander(Reusable):
         both = Cat(word, following.p.data[: 8 * LONGEST_ITEM])
         window = both.bit_select(Cat(Const(0, 3), offset), 8 * LONGEST_ITEM)
         window = registered(m, "window", window, takes)
-        taken = Signal(Item)
-        m.d.sync += taken.eq(Item(Mux(takes, item, Item.NONE)))
+        taken = Signal.like(item)
+        m.d.sync += taken.eq(Mux(takes, item, Item.NONE))
         with m.If(taken == Item.HEADER):
             m.d.sync += sparse_end.eq(position + window[: 8 * SPARSE_HEADER_BYTES])
-        with m.If(named(m, "expands", taken != Item.NONE)):
-            stored, dense = values(window[8:]), values(window[:-8])
-            for index, value in enumerate(self.values):
-                before = named(m, f"before{index}", count_ones(window[:index]))
-                flagged = Mux(
-                    window[index], select(m, f"kept{index}", before, stored[: index + 1]), 0
-                )
-                m.d.sync += without_reset(value).eq(
-                    Mux(taken == Item.SPARSE, flagged, dense[index])
-                )
+        self._expand(m, window, taken)
+
+    def _expand(self, m: Module, window: Any, taken: Any) -> None:
+        is_plain = named(m, "is_plain", (taken == Item.DENSE) | (taken == Item.SPARSE))
+        stored, dense, expanded = values(window[8:]), values(window[:-8]), []
+        for index in range(WORD_VALUES):
+            before = named(m, f"before{index}", count_ones(window[:index]))
+            flagged = Mux(window[index], select(m, f"kept{index}", before, stored[: index + 1]), 0)
+            value = Mux(taken == Item.SPARSE, flagged, dense[index])
+            expanded.append(registered(m, f"expanded{index}", value, is_plain))
+        if self.compression:
+            m.submodules.decompressor = unit = Decompressor()
+            wiring.connect(m, wiring.flipped(self.encoding), unit.encoding)
+            m.d.comb += [
+                *assign(unit, window=window, plain=is_plain, weights=taken == Item.PACKED),
+                *assign(unit, scales=taken == Item.SCALES, entry=taken == Item.ENTRY),
+                *(port.eq(each) for port, each in zip(unit.expanded, expanded, strict=True)),
+            ]
+            expanded = unit.values
+        m.d.comb += [port.eq(each) for port, each in zip(self.values, expanded, strict=True)]
 
     def _buffer(self, m: Module, address: Any, size: Any) -> Any:
         """The stream of words that hold `size` bytes from `address`, fetched afresh on a seek."""

@@ -8,20 +8,22 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from openane.hdl.bus.read_port import bus_reads
 from openane.hdl.fields import TaskWires
+from openane.hdl.kernel.decompressor import Encoding
 from openane.hdl.kernel.dma import KernelDma
 from openane.hdl.kernel.expander import WORD_OF_VALUES_BYTES, Command, Expander, Item
 from openane.hdl.kernel.memory import POINTER_BITS, WORD_VALUES, has_reached, kernel_writes
-from openane.hdl.neural.geometry import Plan
+from openane.hdl.neural.geometry import Plan, has_blocks
 from openane.hdl.neural.jobs import jobs
 from openane.hdl.neural.lut import RECORD_HALFWORDS
 from openane.hdl.streams import assign, named, select, smaller, without_reset
 from openane.isa.coefficients import GROUP_ALIGNMENT, TABLE_HALFWORDS
 from openane.isa.config import Config
-from openane.isa.task import CORES, Nonlinear
+from openane.isa.registers import Cause
+from openane.isa.task import CORES, Element, Nonlinear
 
 
 class KernelLoader(wiring.Component):
-    """After reset, read the tables, then each job's pass: scales, biases and weights.
+    """After reset, read the tables and palettes, then each job's pass: scales, biases and weights.
 
     Each of the three starts a new word of KMem. Loading runs ahead of the lanes until the ring is
     full up to `keep`. A pass that does not fit in KMem is fetched again for each of its jobs.
@@ -62,6 +64,8 @@ class KernelLoader(wiring.Component):
         task = self.task
         cores = self.config.cores
         command = Command.create()
+        encoding = Encoding.create()
+        base = named(m, "base", Mux(task.kernel_place, 0, task.kernel_base))
         m.submodules.dma = dma = KernelDma(self.config)
         connect(m, dma.memory, flipped(self.memory))
         expanders = [Expander(self.config) for _ in range(cores)]
@@ -69,28 +73,33 @@ class KernelLoader(wiring.Component):
             m.submodules[f"expander{core}"] = expander
             connect(m, expander.refills, dma.buffers[core])
             connect(m, command, expander.command)
+            connect(m, encoding, expander.encoding)
             offset, size, enabled = (
                 select(m, f"{name}{core}", self.round, getattr(task, name)[core::cores])
                 for name in ("kernel_offset", "kernel_size", "kernel_enable")
             )
             m.d.comb += [
-                *assign(expander, address=task.kernel_base + offset, size=Mux(enabled, size, 0)),
+                *assign(expander, address=base + offset, size=Mux(enabled, size, 0)),
                 expander.active.eq(self.jobs.p.streaming[core] & (command.item != Item.NONE)),
             ]
             pairs = zip(self.writes.values[core], expander.values, strict=True)
             m.d.comb += [port.eq(value) for port, value in pairs]
             with m.If(expander.cause != 0):
-                m.d.comb += self.cause.eq(expander.cause)
+                left_l2 = task.kernel_place & (expander.cause == Cause.BUS_READ)
+                m.d.comb += self.cause.eq(Mux(left_l2, Cause.L2_RANGE, expander.cause))
 
         all_ready = named(m, "all_ready", Cat(each.ready for each in expanders).all())
         stores, fills_table = self._walk(m, command, dma, all_ready)
-        expanding = Signal()
-        expanding_table = Signal()
-        table_word_ready = Signal()
-        m.d.sync += [expanding.eq(stores), self.writes.valid.eq(expanding)]
-        m.d.sync += [expanding_table.eq(fills_table), table_word_ready.eq(expanding_table)]
-        self._collect_tables(m, expanders, table_word_ready)
-        m.d.comb += [self.progress.eq(command.take), self.busy.eq(self.jobs.valid | expanding)]
+        to_kmem = Signal(expanders[0].latency)
+        to_tables = Signal(expanders[0].latency)
+        m.d.sync += [to_kmem.eq(Cat(stores, to_kmem)), to_tables.eq(Cat(fills_table, to_tables))]
+        self._collect_tables(m, expanders, to_tables[-1])
+        m.d.comb += [
+            *assign(encoding, palette=task.palette, zero=task.kernel_zero),
+            encoding.nibbles.eq(task.palette & (task.palette_bits == 4)),
+            *assign(self, progress=command.take, busy=self.jobs.valid | to_kmem.any()),
+            self.writes.valid.eq(to_kmem[-1]),
+        ]
         return m
 
     def _walk(self, m: Module, command: Any, dma: Any, all_ready: Any) -> tuple[Signal, Signal]:
@@ -100,6 +109,8 @@ class KernelLoader(wiring.Component):
         fills_table = Signal()
         begun = Signal()
         left = Signal(35)
+        octets_left = Signal.like(task.block_octets)  # in this block
+        is_packed = task.palette | ((task.kernel_type == Element.INT8) & ~task.int8_mode)
         claimed = Signal(POINTER_BITS)
         limit = (self.keep + self.config.kmem_bytes // 2 - WORD_VALUES)[:POINTER_BITS]
         has_room = named(m, "has_room", has_reached(limit, claimed))
@@ -108,6 +119,7 @@ class KernelLoader(wiring.Component):
 
         sections = {
             "TABLE": (~begun & (task.nonlinear == Nonlinear.TABLE), TABLE_HALFWORDS),
+            "PALETTE": (~begun & task.palette, Mux(task.palette_bits == 4, 16, 256) * WORD_VALUES),
             "PADDING": (
                 begun & job.starts_group & plan.has_pass_data,
                 GROUP_ALIGNMENT // WORD_OF_VALUES_BYTES * WORD_VALUES,
@@ -129,14 +141,17 @@ class KernelLoader(wiring.Component):
                     m.d.sync += left.eq(sections[name][1])
                     m.next = name
 
+        def take(name: str, item: Any, into: Signal | None) -> None:
+            m.d.comb += assign(command, item=item, count=smaller(left, WORD_VALUES))
+            with m.If(all_ready & (has_room if into is stores else 1)):
+                m.d.comb += [command.take.eq(1), *([] if into is None else [into.eq(1)])]
+                m.d.sync += left.eq(left - WORD_VALUES)
+                with m.If(left <= WORD_VALUES):
+                    go_past(name)
+
         def read(name: str, item: Any, into: Signal | None = None) -> None:
             with m.State(name):
-                m.d.comb += assign(command, item=item, count=smaller(left, WORD_VALUES))
-                with m.If(all_ready & (has_room if into is stores else 1)):
-                    m.d.comb += [command.take.eq(1), *([] if into is None else [into.eq(1)])]
-                    m.d.sync += left.eq(left - WORD_VALUES)
-                    with m.If(left <= WORD_VALUES):
-                        go_past(name)
+                take(name, item, into)
 
         with m.FSM():
             with m.State("OPEN"):
@@ -148,6 +163,7 @@ class KernelLoader(wiring.Component):
             with m.State("IDLE"), m.If(self.jobs.valid):
                 go_past(None)
             read("TABLE", Item.DENSE, fills_table)
+            read("PALETTE", Item.ENTRY)
             read("PADDING", Item.PADDING)
             with m.State("MARK"):
                 m.d.comb += command.mark.eq(1)
@@ -159,11 +175,18 @@ class KernelLoader(wiring.Component):
             read("SCALES", Item.DENSE, stores)
             read("BIASES", Item.DENSE, stores)
             read("HEADER", Item.HEADER)
-            read("WEIGHTS", Item(Mux(task.sparse, Item.SPARSE, Item.DENSE)), stores)
+            with m.State("WEIGHTS"):
+                with m.If(has_blocks(task) & (octets_left == 0)):
+                    m.d.comb += assign(command, item=Item.SCALES, take=all_ready)
+                    m.d.sync += octets_left.eq(Mux(all_ready, task.block_octets, 0))
+                with m.Else():
+                    plain = Mux(task.sparse, Item.SPARSE, Item.DENSE)
+                    take("WEIGHTS", Mux(is_packed, Item.PACKED, plain), stores)
+                    m.d.sync += octets_left.eq(octets_left - stores)
             read("END", Item.END)
             with m.State("NEXT"):
                 m.d.comb += self.jobs.ready.eq(1)
-                m.d.sync += begun.eq(1)
+                m.d.sync += [begun.eq(1), octets_left.eq(0)]
                 m.next = "IDLE"
         return stores, fills_table
 

@@ -7,7 +7,15 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.neural.accumulator import TOTAL
-from openane.hdl.neural.mac_lane import MacLane, Operand, Strobes, unpack
+from openane.hdl.neural.mac_lane import (
+    PAIR,
+    MacLane,
+    Operand,
+    PairStrobes,
+    Strobes,
+    unpack,
+    unpack_pair,
+)
 from openane.hdl.reuse import Reusable
 from openane.hdl.streams import without_reset
 from openane.isa.config import LANE_ROWS, Config
@@ -20,6 +28,8 @@ class Core(Reusable):
     -------
     load
         Take `weights`, one stage before `strobes.multiply` uses them with `inputs`.
+    load_pairs
+        Likewise for INT8 mode: take `weights` as pairs of bytes with the zero point `zero`.
     read
         Copy the captured sums of lane row `row` to `totals`.
     """
@@ -33,9 +43,19 @@ class Core(Reusable):
     read: Any
     row: Any
     totals: Any
+    input_pairs: Any
+    load_pairs: Any
+    zero: Any
+    pair_strobes: Any
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        pairs = {
+            "input_pairs": PAIR.array(config.lanes),
+            "load_pairs": In(1),
+            "zero": In(8),
+            "pair_strobes": In(PairStrobes),
+        }
         super().__init__(
             {
                 "inputs": In(Operand).array(config.lanes),
@@ -45,6 +65,7 @@ class Core(Reusable):
                 "read": In(1),
                 "row": In(range(LANE_ROWS)),
                 "totals": Out(TOTAL).array(config.result_width),
+                **(pairs if config.int8 else {}),
             }
         )
 
@@ -55,12 +76,20 @@ class Core(Reusable):
             weight = without_reset(Operand.create(path=(f"weight{row}",)))
             with m.If(self.load):
                 m.d.sync += unpack(weight, bits)
+            pair = [Signal(PAIR.shape, name=f"weight{row}_{i}", reset_less=True) for i in range(2)]
+            if self.config.int8:
+                with m.If(self.load_pairs):
+                    m.d.sync += unpack_pair(pair, bits, self.zero)
             rows.append([])
             for index in range(row * width, (row + 1) * width):
-                m.submodules[f"lane{index}"] = lane = MacLane()
+                m.submodules[f"lane{index}"] = lane = MacLane(int8=self.config.int8)
                 wiring.connect(m, wiring.flipped(self.inputs[index]), lane.x)
                 wiring.connect(m, weight, lane.w)
                 wiring.connect(m, wiring.flipped(self.strobes), lane.strobes)
+                if self.config.int8:
+                    wiring.connect(m, wiring.flipped(self.pair_strobes), lane.pair_strobes)
+                    ports, sources = [*lane.x_pair, *lane.w_pair], [*self.input_pairs[index], *pair]
+                    m.d.comb += [port.eq(each) for port, each in zip(ports, sources, strict=True)]
                 rows[-1].append(lane.total)
 
         without_reset(*self.totals)

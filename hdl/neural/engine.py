@@ -143,10 +143,20 @@ class NeuralEngine(wiring.Component):
             name: named(m, f"{name}_cores", Mux(plan.convolves & ~each.is_scale, each.working, 0))
             for name, each in at.items()
         }
+        in_int8_mode = (self.task.int8_mode & self.config.int8).replicate(self.config.cores)
+        # In INT8 mode every step but the bias is one of pairs.
+        paired = {
+            name: named(m, f"{name}_pairs", Mux(at[name].is_bias, 0, working[name]) & in_int8_mode)
+            for name in STAGES[1:4]
+        }
+        floating = {
+            name: named(m, f"{name}_floats", working[name] & ~paired[name]) for name in paired
+        }
         m.d.comb += [
             *assign(self.kmem, pick=at["pick"].working, channel_bits=plan.channel_bits),
             staging.pick.eq(at["pick"].valid),
-            *assign(staging, deal=working["deal"].any(), ones=at["deal"].is_bias),
+            *assign(staging, deal=floating["deal"].any(), ones=at["deal"].is_bias),
+            *assign(staging, deal_pairs=paired["deal"].any(), zero=self.task.source1_zero),
             pool.take.eq(at["deal"].valid & ~at["deal"].is_scale & ~plan.convolves),
             *assign(pool, first=at["deal"].first, capture=self.readout.capture & ~plan.convolves),
             *(port.eq(each) for port, each in zip(pool.inputs, staging.positions, strict=False)),
@@ -157,11 +167,21 @@ class NeuralEngine(wiring.Component):
                 connect(m, source, sink)
             m.d.comb += [
                 *(port.eq(each) for port, each in zip(core.weights, weights, strict=True)),
-                core.load.eq(working["deal"][index]),
-                *assign(core.strobes, **{name: working[name][index] for name in STAGES[2:5]}),
+                core.load.eq(floating["deal"][index]),
+                *assign(core.strobes, **{name: floating[name][index] for name in STAGES[2:4]}),
+                core.strobes.add.eq(working["add"][index]),
                 core.strobes.first.eq(at["add"].first),
                 core.strobes.capture.eq(working["capture"][index] & at["capture"].last),
             ]
+            if self.config.int8:
+                for sink, source in zip(core.input_pairs, staging.pairs, strict=True):
+                    m.d.comb += [port.eq(each) for port, each in zip(sink, source, strict=True)]
+                m.d.comb += [
+                    *assign(core, load_pairs=paired["deal"][index], zero=self.task.kernel_zero),
+                    *assign(
+                        core.pair_strobes, **{name: paired[name][index] for name in STAGES[2:4]}
+                    ),
+                ]
             scales = registered(m, f"next_scales{index}", Cat(weights), at["deal"].is_scale)
             scales = registered(m, f"scales{index}", scales, self.readout.capture)
             m.d.comb += self.finisher.scales[index].eq(scales)

@@ -17,7 +17,7 @@ Plan = wiring.Signature(
         "ready": Out(1),
         "convolves": Out(1),
         "has_pass_data": Out(1),  # see isa.coefficients
-        "summed_channels": Out(17),
+        "summed_channels": Out(17),  # or pairs of them, in INT8 mode
         "phase_rows": Out(5),  # the stored size of one stride phase of the kernel
         "phase_columns": Out(5),
         "stored_steps": Out(27),
@@ -29,9 +29,14 @@ Plan = wiring.Signature(
 )
 
 
+def has_blocks(task: Any) -> Any:
+    return (task.op_mode == OpMode.CONVOLVE) & (task.block_octets != 0)
+
+
 def lanes_of_pass(task: Any, channels_left: Any) -> Any:
     """Output channels for each core in the pass that starts with this many left."""
-    return smaller(1 << task.ocg, ceil_shift(channels_left, task.active_ne))[:8]
+    needed = smaller(1 << task.ocg, ceil_shift(channels_left, task.active_ne))
+    return Mux(has_blocks(task), 1 << task.ocg, needed)[:8]
 
 
 class Geometry(wiring.Component):
@@ -57,7 +62,9 @@ class Geometry(wiring.Component):
             plan,
             convolves=convolves,
             has_pass_data=convolves | task.scale_mode,
-            summed_channels=Mux(task.unicast, task.unicast_cin, task.cin),
+            summed_channels=Mux(
+                task.unicast, task.unicast_cin, ceil_shift(task.cin, task.int8_mode)
+            ),
             phase_rows=ceil_shift(task.kh, task.sy[1]),
             phase_columns=ceil_shift(task.kw, task.sx[1]),
         )

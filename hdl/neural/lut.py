@@ -66,7 +66,8 @@ class Lut(Reusable):
     mode
         A `Nonlinear` value. It may change only while the unit is empty.
     record
-        The table, with halfword 0 in the lowest bits. It may change while `reading` is low, even with values still inside.
+        The table, with halfword 0 in the lowest bits. It may change while `reading` is low, even
+        with values still inside.
     """
 
     module_name = "lut"
@@ -117,12 +118,12 @@ class Lut(Reusable):
         (place,) = p.cut(place=_locate(m, record, argument()))
         m.d.comb += self.reading.eq(Cat(*occupied, p.valid).any())
 
-        line, t = _segment(m, record, argument(), place)
+        line, along = _segment(m, record, argument(), place)
         flat = Line(0, 0, level())
         power, addend = _restoration(m, record, argument(), place)
         power = p.keep("power", Mux(is_flat(), 0, power))
         addend = p.keep("addend", Mux(is_flat(), 0, addend))
-        t = p.keep("t", t)
+        t = p.keep("t", along)
         (line,) = p.cut(
             line=Line(*(Mux(is_flat(), *both) for both in zip(flat, line, strict=True)))
         )

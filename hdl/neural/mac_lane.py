@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl import fp16
 from openane.hdl.neural.accumulator import FRACTION_BITS, RANGE_BITS, TOTAL, Accumulator
 from openane.hdl.reuse import Reusable
+from openane.hdl.streams import registered
+from openane.hdl.tile.int8 import centred
 
 # A product is shifted right by as much as its biased exponents add up to less than this. 32 places
 # or more mean e_x + e_w < -16, where it is dropped. Fewer than 0 mean that it is at least 65,536
@@ -23,6 +25,15 @@ Strobes = wiring.Signature(
     {"multiply": Out(1), "align": Out(1), "add": Out(1), "first": Out(1), "capture": Out(1)}
 )
 """One enable for each stage of the lanes, shared by all of them. A stage that is off holds."""
+
+PAIR = In(signed(9)).array(2)
+"""Two int8 values, less their zero point."""
+
+PairStrobes = wiring.Signature({"multiply": Out(1), "align": Out(1)})
+
+
+def unpack_pair(pair: Any, bits: Any, zero: Any) -> list[Any]:
+    return [each.eq(centred(bits.word_select(i, 8), zero)) for i, each in enumerate(pair)]
 
 
 def unpack(operand: Any, bits: Any) -> list[Any]:
@@ -44,14 +55,26 @@ class MacLane(Reusable):
     3. `add`, with `first` on the first pair of a sum: the accumulator takes it.
 
     `capture` in any later cycle puts the sum on `total`.
+
+    With `int8`, our extension, `pair_strobes` may take the place of the first two stages. The term
+    is then the dot product of `x_pair` and `w_pair`.
     """
 
     module_name = "mac_lane"
 
-    x: In(Operand)
-    w: In(Operand)
-    strobes: In(Strobes)
-    total: Out(TOTAL)
+    x: Any
+    w: Any
+    strobes: Any
+    total: Any
+    x_pair: Any
+    w_pair: Any
+    pair_strobes: Any
+
+    def __init__(self, *, int8: bool = False) -> None:
+        self.int8 = int8
+        members = {"x": In(Operand), "w": In(Operand), "strobes": In(Strobes), "total": Out(TOTAL)}
+        pairs = {"x_pair": PAIR, "w_pair": PAIR, "pair_strobes": In(PairStrobes)}
+        super().__init__(members | pairs if int8 else members)
 
     def build(self, m: Module) -> None:
         m.submodules.accumulator = accumulator = Accumulator()
@@ -75,6 +98,14 @@ class MacLane(Reusable):
             # Complementing first lets one increment both negate and round away from zero.
             complemented = halves ^ negative.replicate(TOTAL.width + 1)
             m.d.sync += term.eq((complemented + 1)[1:])
+
+        if self.int8:
+            (x0, x1), (w0, w1) = self.x_pair, self.w_pair
+            dot = registered(
+                m, "dot", (x0 * w0 + x1 * w1)[:18].as_signed(), self.pair_strobes.multiply
+            )
+            with m.If(self.pair_strobes.align):
+                m.d.sync += term.eq(dot)
 
         m.d.comb += [
             accumulator.term.eq(term),

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl import fp16
 from openane.hdl.neural.geometry import Plan
-from openane.hdl.neural.mac_lane import Operand, unpack
+from openane.hdl.neural.mac_lane import PAIR, Operand, unpack, unpack_pair
 from openane.hdl.ram import bank_row
 from openane.hdl.streams import assign, fires, log2, named, registered, select, without_reset
 from openane.hdl.tile.spans import ROW_BITS, Rows
@@ -29,6 +29,7 @@ class Staging(wiring.Component):
     1. `read`: the rows from `row` on.
     2. `pick`: one value for each position of the tile, `column` to the right, on `positions`.
     3. `deal`: those values on `inputs`, repeated for each channel, or 1.0 if `ones` is set.
+       Or `deal_pairs`: the same values on `pairs`, as bytes with the zero point `zero`.
     """
 
     plan: Any
@@ -44,6 +45,9 @@ class Staging(wiring.Component):
     deal: Any
     ones: Any
     inputs: Any
+    deal_pairs: Any
+    zero: Any
+    pairs: Any
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -62,6 +66,9 @@ class Staging(wiring.Component):
                 "deal": In(1),
                 "ones": In(1),
                 "inputs": Out(Operand).array(config.lanes),
+                "deal_pairs": In(1),
+                "zero": In(8),
+                "pairs": PAIR.flip().array(config.lanes),
             }
         )
 
@@ -70,13 +77,17 @@ class Staging(wiring.Component):
         without_reset(*self.positions, *self.inputs)
         self._pick(m, self._ring(m))
         width = self.config.result_width
-        with m.If(self.deal):
-            for lane, operand in enumerate(self.inputs):
-                row, place = divmod(lane, width)
-                splits = range(log2(LANE_ROWS) + 1)
-                choices = [self.positions[(row >> bits) * width + place] for bits in splits]
-                value = select(m, f"value{lane}", self.plan.channel_bits, choices)
+        for lane, (operand, pair) in enumerate(zip(self.inputs, self.pairs, strict=True)):
+            row, place = divmod(lane, width)
+            splits = range(log2(LANE_ROWS) + 1)
+            choices = [self.positions[(row >> bits) * width + place] for bits in splits]
+            value = select(m, f"value{lane}", self.plan.channel_bits, choices)
+            with m.If(self.deal):
                 m.d.sync += unpack(operand, named(m, f"x{lane}", Mux(self.ones, fp16.ONE, value)))
+            if self.config.int8:
+                without_reset(*pair)
+                with m.If(self.deal_pairs):
+                    m.d.sync += unpack_pair(pair, value, self.zero)
         return m
 
     def _ring(self, m: Module) -> list[list[Any]]:

@@ -16,6 +16,8 @@ View = wiring.Signature(
         **{name: Out(31) for name in ("base", "group", "channel", "row")},
         "interleave_log2": Out(2),
         "transposed": Out(1),
+        "int8": Out(1),  # two channels share each value, and are converted one at a time
+        "zero": Out(8),
         **{f"broadcast_{axis}": Out(1) for axis in "chw"},
     }
 )
@@ -29,6 +31,7 @@ class Piece(data.Struct):
     slot: SLOT_BITS
     count: SLOT_BITS + 1
     last: 1
+    is_high: 1  # which byte, in an int8 tensor
 
 
 class Addresser(wiring.Component):
@@ -66,6 +69,7 @@ class Addresser(wiring.Component):
                     slot=span.slot + element,
                     count=Mux(scattered, span.count != 0, span.count),
                     last=is_last,
+                    is_high=span.channel[0] & ~view.broadcast_c,
                 )
 
         beat_values = self.config.bus_bytes // 2
@@ -78,6 +82,7 @@ class Addresser(wiring.Component):
             self.pieces.valid.eq(runs.valid),
             *assign(self.pieces.p, address=address, slot=runs.p.slot + taken, count=count),
             self.pieces.p.last.eq(runs.p.last & (count == left)),
+            self.pieces.p.is_high.eq(runs.p.is_high),
             runs.ready.eq(self.pieces.ready & (count == left)),
         ]
         with m.If(fires(self.pieces)):
@@ -88,7 +93,7 @@ class Addresser(wiring.Component):
 
     def _address(self, m: Module, span: Any, element: Signal) -> Any:
         view, spread = self.view, self.view.interleave_log2
-        channel = Mux(view.broadcast_c, 0, span.channel)
+        channel = Mux(view.broadcast_c, 0, span.channel >> (view.int8 & self.config.int8))
         x = Mux(view.broadcast_w, 0, (span.x + element)[:15])
         plane = named(m, "plane", Mux(view.transposed, x, channel))
         column = Mux(view.transposed, channel, x)

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.write_port import bus_writes
 from openane.hdl.streams import Queue, assign, fires, has_room, named
+from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
 from openane.hdl.tile.l2 import L2Writes
 from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Span, results
-from openane.hdl.tile.vectors import rotate_down, run_mask, widen
+from openane.hdl.tile.vectors import rotate_down, run_mask, values, widen
 from openane.isa.config import ROW_VALUES, Config
 
 
@@ -46,11 +47,12 @@ class DestinationDma(wiring.Component):
         m.submodules.vectors = vectors = Queue(ROW_BITS, 4)
         wiring.connect(m, wiring.flipped(self.view), addresser.view)
         wiring.connect(m, spans.o, addresser.spans)
+        incoming, converting = self._narrow(m)
         # A vector leaves after its span, so its queue is the one that fills first.
         m.d.comb += [
-            self.results.ready.eq(vectors.i.ready),
-            *assign(spans.i, valid=fires(self.results), payload=self.results.p.span),
-            *assign(vectors.i, valid=self.results.valid, payload=self.results.p.values),
+            incoming.ready.eq(vectors.i.ready),
+            *assign(spans.i, valid=fires(incoming), payload=incoming.p.span),
+            *assign(vectors.i, valid=incoming.valid, payload=incoming.p.values),
         ]
 
         pieces, piece = addresser.pieces, addresser.pieces.p
@@ -59,6 +61,7 @@ class DestinationDma(wiring.Component):
         address = Signal(31, reset_less=True)
         placed = Signal(ROW_BITS, reset_less=True)
         mask = Signal(ROW_VALUES)
+        halves = Signal(2, reset_less=True)
         holding = Signal()
         m.d.comb += [
             self.memory.valid.eq(holding & ~in_l2),
@@ -70,16 +73,31 @@ class DestinationDma(wiring.Component):
         with m.If(fires(pieces)):
             m.d.sync += [
                 address.eq(piece.address),
+                halves.eq(Mux(self.view.int8 & self.config.int8, 1 << piece.is_high, 0b11)),
                 placed.eq(rotate_down(vectors.o.payload, (piece.slot - position)[:SLOT_BITS])),
                 mask.eq(run_mask(position, piece.count, ROW_VALUES)),
             ]
 
         l2_mask = Mux(holding & in_l2 & ~addresser.outside_l2, mask, 0)
+        strobes = named(m, "strobes", Cat(Mux(bit, halves, 0) for bit in mask[:beat_values]))
         m.d.comb += [
-            *assign(self.l2, address=address, data=placed, mask=l2_mask),
+            *assign(self.l2, address=address, data=placed, mask=l2_mask, halves=halves),
             self.memory.p.address.eq(address >> (beat_values.bit_length() - 1)),
-            *assign(self.memory.p, data=placed & widen(mask[:beat_values]), mask=mask),
-            self.busy.eq(vectors.o.valid | holding),
+            *assign(self.memory.p, data=placed & widen(strobes), mask=strobes),
+            self.busy.eq(converting | vectors.o.valid | holding),
             self.outside_l2.eq(addresser.outside_l2),
         ]
         return m
+
+    def _narrow(self, m: Module) -> tuple[Any, Any]:
+        """The results, an int8 one in both bytes of its value, and whether one is under way."""
+        if not self.config.int8:
+            return self.results, 0
+        incoming, result = results(ROW_VALUES).create(), self.results.p
+        narrow = [
+            named(m, f"byte{slot}", int8.narrowed(m, f"narrow{slot}", value, self.view.zero))
+            for slot, value in enumerate(values(result.values)[: self.config.result_width])
+        ]
+        vector = Cat(*(byte.replicate(2) for byte in narrow), Const(0, ROW_BITS))[:ROW_BITS]
+        converted = Cat(vector, result.span)
+        return incoming, int8.optional_stage(m, self.results, incoming, self.view.int8, converted)

@@ -7,10 +7,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.fields import TaskWires
-from openane.hdl.streams import assign, fires
+from openane.hdl.streams import assign, ceil_shift, fires
 from openane.hdl.tile.spans import Source, Walker, results
 from openane.hdl.unit import Report
 from openane.isa.config import ROW_VALUES
+from openane.isa.task import Element
 
 
 class Keeper(wiring.Component):
@@ -26,11 +27,12 @@ class Keeper(wiring.Component):
         task, rows = self.task, self.source.rows
         m.submodules.reading = reading = Walker(ROW_VALUES)
         m.submodules.writing = writing = Walker(ROW_VALUES)
+        planes = ceil_shift(task.cin, task.source1_type == Element.INT8)
         for walker in (reading, writing):
             m.d.comb += assign(
                 walker.extents,
                 groups=task.groups,
-                channels=Mux(task.source1_broadcast_c, 1, task.cin),
+                channels=Mux(task.source1_broadcast_c, 1, planes),
                 rows=Mux(task.source1_broadcast_h, 1, task.hin),
                 columns=Mux(task.source1_broadcast_w, 1, task.win),
             )

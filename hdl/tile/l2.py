@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -16,7 +16,7 @@ ADDRESS_BITS = 20
 
 L2Reads = reads(ADDRESS_BITS, ROW_BITS)
 L2Writes = wiring.Signature(
-    {"address": Out(ADDRESS_BITS), "mask": Out(ROW_VALUES), "data": Out(ROW_BITS)}
+    {"address": Out(ADDRESS_BITS), "mask": Out(ROW_VALUES), "halves": Out(2), "data": Out(ROW_BITS)}
 )
 
 
@@ -24,7 +24,8 @@ class L2(wiring.Component):
     """32 banks, each one fp16 value wide, so any 32 consecutive values move in one cycle.
 
     Addresses count values, and the value at address a is at position a mod 32 of `data` and
-    `mask`. Every cycle serves the write and one read; two readers take turns.
+    `mask`; `halves` says which of its bytes are written. Every cycle serves the write and one read,
+    and two readers take turns.
     """
 
     readers: In(L2Reads).array(2)
@@ -45,14 +46,15 @@ class L2(wiring.Component):
         m.d.sync += favour_second.eq(fires(first))
         address = select(m, "address", fires(second), [first.payload, second.payload])
 
-        banks = [Ram(self.config.l2_bytes // 2 // ROW_VALUES) for _ in range(ROW_VALUES)]
+        depth = self.config.l2_bytes // 2 // ROW_VALUES
+        banks = [Ram(depth, bytewise=self.config.int8) for _ in range(ROW_VALUES)]
         for index, bank in enumerate(banks):
             m.submodules[f"bank{index}"] = bank
             m.d.comb += assign(
                 bank,
                 read=first.valid | second.valid,
                 read_address=bank_row(address, index, ROW_VALUES),
-                write=self.writes.mask[index],
+                write=Mux(self.writes.mask[index], self.writes.halves, 0),
                 write_address=bank_row(self.writes.address, index, ROW_VALUES),
                 write_data=self.writes.data.word_select(index, 16),
             )

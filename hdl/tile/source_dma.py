@@ -8,10 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_buffer import ReadBuffer
 from openane.hdl.bus.read_port import bus_reads
-from openane.hdl.streams import Queue, assign, fires, has_room, named
+from openane.hdl.streams import Queue, assign, fires, forward, has_room, named, registered
+from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
 from openane.hdl.tile.l2 import L2Reads
-from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Source
+from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Rows, Source
 from openane.hdl.tile.vectors import rotate_down, run_mask, values
 from openane.isa.config import ROW_VALUES, Config
 
@@ -26,13 +27,14 @@ class Placement(data.Struct):
     slot: SLOT_BITS
     count: SLOT_BITS + 1
     last: 1
+    is_high: 1
 
 
 class SourceDma(wiring.Component):
     """Answer each span with a row that has its elements in their slots and `fill` elsewhere.
 
     It takes one piece a cycle (see `Addresser`). An empty span gives a row of `fill`. A source
-    that is broadcast along W gives a row of its one element.
+    that is broadcast along W gives a row of its one element. int8 elements become fp16.
     """
 
     view: Any
@@ -57,7 +59,8 @@ class SourceDma(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        bus_bits, in_l2, rows = self.config.bus_bits, self.view.in_l2, self.source.rows
+        bus_bits, in_l2 = self.config.bus_bits, self.view.in_l2
+        rows = Rows.create()
         m.submodules.addresser = addresser = Addresser(self.config)
         m.submodules.placements = placements = Queue(Placement, PIECES_IN_FLIGHT)
         m.submodules.from_memory = from_memory = ReadBuffer(bus_reads(bus_bits), PIECES_IN_FLIGHT)
@@ -77,7 +80,8 @@ class SourceDma(wiring.Component):
             *assign(from_memory.requests, valid=asks & ~in_l2, payload=beat),
             pieces.ready.eq(placements.i.ready & (granted | (piece.count == 0))),
             placements.i.valid.eq(fires(pieces)),
-            *assign(placements.i.p, slot=piece.slot, count=piece.count, last=piece.last),
+            *assign(placements.i.p, slot=piece.slot, count=piece.count),
+            *assign(placements.i.p, last=piece.last, is_high=piece.is_high),
             placements.i.p.rotation.eq(piece.address - piece.slot),
         ]
 
@@ -106,4 +110,15 @@ class SourceDma(wiring.Component):
                 with m.If(covered[slot] | starts_row):
                     m.d.sync += row[slot].eq(Mux(covered[slot], value, filler))
         m.d.comb += [rows.payload.word_select(slot, 16).eq(value) for slot, value in enumerate(row)]
+        if not self.config.int8:
+            forward(m, rows, self.source.rows)
+            return m
+
+        is_real = Signal(ROW_VALUES, reset_less=True)
+        is_high = registered(m, "is_high", place.is_high, step)
+        with m.If(step):
+            gathered = Mux(starts_row, 0, is_real) | covered
+            m.d.sync += is_real.eq(gathered | self.view.broadcast_w.replicate(ROW_VALUES))
+        converted = int8.widened_row(m, rows.payload, is_high, is_real, self.view.zero)
+        int8.optional_stage(m, rows, self.source.rows, self.view.int8, converted)
         return m

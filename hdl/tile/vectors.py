@@ -18,8 +18,8 @@ def run_mask(first: Any, count: Any, width: int) -> Value:
 
 
 def widen(mask: Any) -> Value:
-    """A bit mask with sixteen bits for each bit of a value mask."""
-    return Cat(bit.replicate(16) for bit in mask)
+    """A mask of bits from a mask of bytes."""
+    return Cat(bit.replicate(8) for bit in mask)
 
 
 def values(vector: Any) -> list[Value]:

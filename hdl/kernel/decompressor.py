@@ -1,0 +1,82 @@
+"""Expands int8, blockwise and palette weights to fp16. These encodings are our extension."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl import fp16
+from openane.hdl.kernel.memory import WORD_VALUES
+from openane.hdl.ram import Ram
+from openane.hdl.streams import assign, named, registered, without_reset
+from openane.hdl.tile.int8 import centred
+
+PALETTE_ENTRIES = 256
+PLAIN_SCALE = 0x2000
+"""2**-7, the scale of int8 weights that have no blocks."""
+
+Encoding = wiring.Signature({"palette": Out(1), "nibbles": Out(1), "zero": Out(8)})
+
+
+class Decompressor(wiring.Component):
+    """Eight weights a cycle, on `values` two cycles after their bytes are in `window`.
+
+    Members
+    -------
+    weights, scales, entry, plain
+        What `window` holds: compressed weights, a block's eight scales, the palette's next entry,
+        or nothing of these while `expanded` is to take the weights' place a cycle later.
+    """
+
+    encoding: In(Encoding)
+    window: In(16 * WORD_VALUES)
+    weights: In(1)
+    scales: In(1)
+    entry: In(1)
+    plain: In(1)
+    expanded: In(16).array(WORD_VALUES)
+    values: Out(16).array(WORD_VALUES)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        encoding, window = self.encoding, self.window
+        entries = Signal(range(PALETTE_ENTRIES))
+        has_scales = Signal()
+        was_weights = Signal()
+        was_any = Signal()
+        m.d.sync += [entries.eq(entries + self.entry), has_scales.eq(has_scales | self.scales)]
+        m.d.sync += [was_weights.eq(self.weights), was_any.eq(self.weights | self.plain)]
+        looks_up = named(m, "looks_up", self.weights & encoding.palette)
+        multiplies = named(m, "multiplies", self.weights & ~encoding.palette)
+        block_scales = registered(m, "block_scales", window, self.scales)
+
+        for index, value in enumerate(self.values):
+            byte = window.word_select(index, 8)
+            # Each place has a copy of the palette, so that all eight are looked up at once.
+            m.submodules[f"palette{index}"] = palette = Ram(PALETTE_ENTRIES)
+            m.d.comb += [
+                *assign(palette, write=self.entry, write_address=entries, write_data=window[:16]),
+                palette.read.eq(looks_up),
+                palette.read_address.eq(Mux(encoding.nibbles, window.word_select(index, 4), byte)),
+            ]
+
+            scale = Mux(has_scales, block_scales.word_select(index, 16), PLAIN_SCALE)
+            scale = named(m, f"scale{index}", scale)
+            count = named(m, f"count{index}", centred(byte, encoding.zero))
+            product, negative, exponent = (
+                registered(m, f"{name}{index}", each, multiplies)
+                for name, each in (
+                    ("product", abs(count)[:8] * fp16.significand(scale)),
+                    ("negative", count[-1] ^ fp16.sign(scale)),
+                    ("exponent", fp16.exponent(scale)),
+                )
+            )
+            normal, shift = fp16.normalise(m, f"normal{index}", product)
+            power = exponent - fp16.UNIT_EXPONENT + len(product) - 1 - shift
+            weight = Mux(
+                encoding.palette, palette.read_data, fp16.pack(m, negative, normal[-12:], power)
+            )
+            with m.If(was_any):
+                m.d.sync += without_reset(value).eq(Mux(was_weights, weight, self.expanded[index]))
+        return m

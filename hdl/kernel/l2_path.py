@@ -1,0 +1,42 @@
+"""Our extension: lets kernel DMA read L2 as if it were the bus."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.streams import fires, log2, registered, without_reset
+from openane.hdl.tile.l2 import L2Reads
+from openane.hdl.tile.spans import ROW_BITS
+from openane.isa.config import Config
+
+
+class L2Path(wiring.Component):
+    """A beat a cycle, with two cycles of latency. A beat past the end of L2 is an error."""
+
+    beats: Any
+    l2: Any
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__({"beats": In(bus_reads(config.bus_bits)), "l2": Out(L2Reads)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, beats, l2, requests = self.config, self.beats, self.l2, self.beats.requests
+        m.d.comb += [
+            l2.requests.valid.eq(requests.valid),
+            l2.requests.payload.eq(requests.payload.shift_left(log2(config.bus_bytes // 2))),
+            requests.ready.eq(l2.requests.ready),
+        ]
+        beat = registered(m, "beat", requests.payload, fires(requests))
+        asked = Signal()
+        m.d.sync += [asked.eq(fires(requests)), beats.arrives.eq(asked)]
+        with m.If(asked):
+            place = beat[: log2(ROW_BITS // config.bus_bits)]
+            without_reset(beats.data, beats.error)
+            m.d.sync += beats.data.eq(l2.data.word_select(place, config.bus_bits))
+            m.d.sync += beats.error.eq(beat >= config.l2_bytes // config.bus_bytes)
+        return m
