@@ -14,7 +14,7 @@ from openane.host.console import print_table
 from openane.host.inputs import random_inputs
 from openane.isa.layers import describe
 from openane.isa.registers import COUNTERS
-from openane.isa.timing import memory_bandwidth
+from openane.isa.traffic import memory_bandwidth
 from tests.shared import SHARED
 
 TARGETS = [

@@ -1,15 +1,45 @@
-"""How many steps of tile DMA, and how many bus beats, a run of spans takes."""
+"""What the parts of the cycle model share: memory's timing, and the cost of moving tensors."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from openane.isa.config import Config
 from openane.isa.task import Place, Task
-from openane.isa.views import Operand, View, is_transposed, l2_view_of, view_of
+from openane.isa.views import Operand, View, is_int8, is_transposed, l2_view_of, view_of
 
+MEMORY_LATENCY = 100
+M1_BYTES_PER_CYCLE = 60
+ROUND_TRIP = MEMORY_LATENCY + 6
+"""With the engine's own ports."""
 SAMPLED = 32
 """Rows or channels that are enough to meet every alignment within a bus beat."""
+
+
+class Phase(NamedTuple):
+    """A stretch of time, and how long each of the parts that work side by side is busy in it."""
+
+    cycles: float
+    compute: float = 0
+    memory: float = 0
+    input: float = 0
+    output: float = 0
+
+
+def memory_bandwidth(config: Config) -> int:
+    """Bytes a cycle, for reads and writes together."""
+    return min(M1_BYTES_PER_CYCLE, config.bus_bytes)
+
+
+def beat_cycles(config: Config) -> float:
+    return config.bus_bytes / memory_bandwidth(config)
+
+
+def cut(length: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the length of each piece."""
+    starts = np.arange(0, length, step)
+    return starts, np.minimum(step, length - starts)
 
 
 @dataclass(frozen=True)
@@ -19,6 +49,7 @@ class Route:
     view: View
     transposed: bool
     beat: int
+    is_int8: bool
     repeats: str = ""
     """The axes, of "chw", along which it is broadcast."""
 
@@ -28,7 +59,8 @@ class Route:
         is_kept = operand == "source1" and task.source1_place == Place.KEEP and not fetched
         view = l2_view_of(task, operand) if is_kept else view_of(task, operand)
         repeats = "".join(a for a in "chw" if getattr(task, f"{operand}_broadcast_{a}", 0))
-        return cls(view, is_transposed(task, operand), config.bus_bytes, repeats)
+        transposed = is_transposed(task, operand)
+        return cls(view, transposed, config.bus_bytes, is_int8(task, operand), repeats)
 
     @property
     def uses_bus(self) -> bool:
@@ -59,6 +91,6 @@ class Route:
 
     def _address(self, c: np.ndarray, y: np.ndarray, x: np.ndarray | int) -> np.ndarray:
         view, c, y = self.view, c * ("c" not in self.repeats), y * ("h" not in self.repeats)
-        plane, column = (x, c) if self.transposed else (c, x)
+        plane, column = (x, c) if self.transposed else (c >> self.is_int8, x)
         within_row = 2 * (column * view.interleave + plane % view.interleave)
         return view.offset + plane // view.interleave * view.channel + y * view.row + within_row

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from openane.isa.config import Config
 from openane.isa.registers import COUNTERS
-from openane.isa.timing import memory_bandwidth
+from openane.isa.traffic import memory_bandwidth
 from openane.perf.charts import add, roofline, timeline
 from openane.perf.report import Report, Row, by_layer, lane_use
 

@@ -11,7 +11,7 @@ from vcd import VCDWriter
 from openane.hdl.top import Ane
 from openane.isa.config import Config
 from openane.isa.errors import EngineFault, InputError
-from openane.isa.timing import MEMORY_LATENCY, memory_bandwidth
+from openane.isa.traffic import MEMORY_LATENCY, memory_bandwidth
 from openane.isa.views import MEMORY_ALIGNMENT, round_up
 from openane.sim.waveforms import LAYOUT, Waveform
 

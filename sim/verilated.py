@@ -8,7 +8,7 @@ from pathlib import Path
 from openane.isa.config import Config
 from openane.isa.errors import EngineFault, InputError, ToolError
 from openane.isa.registers import ADDRESS_BITS
-from openane.isa.timing import MEMORY_LATENCY, memory_bandwidth
+from openane.isa.traffic import MEMORY_LATENCY, memory_bandwidth
 from openane.sim.waveforms import Waveform
 
 CYCLES_PER_WAIT = 4096

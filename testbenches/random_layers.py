@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from openane import Config, Program
+from openane.isa.coefficients import block_count, has_blocks
 from openane.isa.layers import elementwise_task, one_task_program
 from openane.isa.program import assemble
-from openane.isa.task import Nonlinear, OpMode, Post, Task, TaskType
+from openane.isa.task import Element, Nonlinear, OpMode, Post, Task, TaskType
 from openane.isa.timing import estimate_task
 from openane.isa.views import operands, padded_view, stored_shape, view_fields, view_of
 
@@ -19,6 +20,8 @@ def random_layer(seed: int, config: Config) -> Program:
     rng = np.random.default_rng(seed)
     while True:
         task = _neural(rng, config) if rng.random() < 0.8 else _planar(rng)
+        if rng.random() < 0.3:
+            task = _quantised(rng, task)
         elements = [np.prod(stored_shape(task, each)) for each in operands(task)]
         if max(*elements, task.macs // (task.hout * task.wout)) > 200_000:
             continue
@@ -60,6 +63,16 @@ def _neural(rng: np.random.Generator, config: Config) -> Task:
     )
 
 
+def _quantised(rng: np.random.Generator, task: Task) -> Task:
+    int8 = {"source1_type": Element.INT8, "result_type": Element.INT8}
+    forms = [int8]
+    if task.convolves:
+        forms += [{"palette": 1, "palette_bits": bits} for bits in (4, 8)]
+        forms += [{"kernel_type": Element.INT8, "block_octets": n, "ocg": 3} for n in (0, 32)]
+        forms += [int8 | {"kernel_type": Element.INT8, "int8_mode": 1}] * 2 * (not task.unicast)
+    return replace(task, sparse=0, **forms[rng.integers(len(forms))])
+
+
 def _planar(rng: np.random.Generator) -> Task:
     shape = (1, _size(rng, 256), _size(rng, 64), _size(rng, 128))
     post = int(rng.choice([Post.NONE] * 4 + [Post.RSQRT]))
@@ -72,4 +85,8 @@ def _coefficients(rng: np.random.Generator, task: Task) -> dict[str, np.ndarray]
     weights *= rng.random(weights.shape) < (0.4 if task.sparse else 1)
     ones = np.ones(channels, "f2")
     table = np.zeros(43, "f2")
-    return {"weights": weights.astype("f2"), "biases": ones, "scales": ones, "table": table}
+    kind = "u1" if task.palette else "i1" if task.kernel_type == Element.INT8 else "f2"
+    parts = {"weights": weights.astype(kind), "biases": ones, "scales": ones, "table": table}
+    if has_blocks(task):
+        parts["block_scales"] = np.ones((channels, block_count(task)), "f2")
+    return parts | {"palette": table[:16]}
