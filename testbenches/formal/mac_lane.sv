@@ -1,0 +1,33 @@
+// For every pair of fp16 values, the lane's product is the one that docs/arithmetic.md describes.
+module properties (input clk);
+  (* anyconst *) wire [15:0] x, w;
+  wire [4:0] ex = x[14:10] ? x[14:10] : 1, ew = w[14:10] ? w[14:10] : 1;
+  wire [10:0] mx = {|x[14:10], x[9:0]}, mw = {|w[14:10], w[9:0]};
+  wire signed [35:0] total;
+  dut dut (
+      .clk, .rst(1'b0), .total,
+      .x_sign(x[15]), .x_exponent(ex), .x_significand(mx),
+      .w_sign(w[15]), .w_exponent(ew), .w_significand(mw),
+      .strobes_multiply(1'b1), .strobes_align(1'b1), .strobes_add(1'b1),
+      .strobes_first(1'b1), .strobes_capture(1'b1)
+  );
+
+  wire [21:0] significands = mx * mw;
+  wire [6:0] exponents = ex + ew;
+  wire [95:0] exact = {74'b0, significands} << exponents;  // in units of 2^-50
+  wire [95:0] nearest = exponents < 30 - 16 ? 0 : (exact + (96'b1 << 33)) >> 34;
+  wire signed [35:0] magnitude = x[15] ^ w[15] ? -total : total;
+
+  reg [2:0] cycle = 0;
+  always @(posedge clk) begin
+    if (cycle < 4) cycle <= cycle + 1;
+    else begin
+      // From 65,536 on, every value saturates every sum alike.
+      if (nearest < 96'b1 << 32) assert (magnitude == nearest);
+      else assert (magnitude >= 36'sd1 << 32 && magnitude < 36'sd1 << 34);
+      cover (total < 0 && exact[33:0] == 34'b1 << 33);
+      cover (total == 0 && exact >= 96'b1 << 33);
+      cover (nearest >= 96'b1 << 40);
+    end
+  end
+endmodule

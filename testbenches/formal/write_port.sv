@@ -1,0 +1,25 @@
+// Whatever is written and whatever the memory does, the write channels keep to AXI4.
+module properties (input clk, awready, wready, bvalid, offers, input [65:0] write);
+  `include "protocols.svh"
+  wire awvalid, wvalid, wlast;
+  wire [31:0] address, data;
+  wire [7:0] length;
+  wire [3:0] strobes;
+  wire [2:0] size;
+  wire [1:0] kind;
+  dut dut (
+      .clk, .rst(1'b0), .writes_valid(offers), .writes_payload(write),
+      .bus_awvalid(awvalid), .bus_awready(awready), .bus_awaddr(address), .bus_awlen(length),
+      .bus_awsize(size), .bus_awburst(kind), .bus_wvalid(wvalid), .bus_wready(wready),
+      .bus_wdata(data), .bus_wstrb(strobes), .bus_wlast(wlast), .bus_bvalid(bvalid), .bus_bresp(2'b0)
+  );
+
+  always @(posedge clk) begin
+    `HOLDS(assert, awvalid, awready, {address, length});
+    `HOLDS(assert, wvalid, wready, {data, strobes, wlast});
+    `LEGAL_BURST(awvalid, address, length, size, kind);
+    cover (awvalid && length == 15);
+    cover (awvalid && !awready && length == 2 && address[11:2] == 1021);
+    cover (wvalid && !wready && wlast);
+  end
+endmodule
