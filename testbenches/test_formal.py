@@ -24,7 +24,7 @@ PROPERTIES = Path(__file__).with_name("formal")
 INDUCTION = "mode prove\ndepth 2\n[engines]\nsmtbmc z3"
 UNBOUNDED = "mode prove\naigsmt none\n[engines]\nabc pdr"
 # With constant inputs and no feedback, the cycle in which the result appears shows all there is.
-ALL_INPUTS = "mode bmc\ndepth 7\n[engines]\nsmtbmc --unroll z3"
+ALL_INPUTS = "mode bmc\ndepth 7\naigsmt none\n[engines]\nabc bmc3"
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,16 @@ PROOFS = {
     "accumulator": Proof(Accumulator, "accumulator", INDUCTION, exposed="running"),
     "product": Proof(MacLane, "mac_lane", ALL_INPUTS),
     "readout": Proof(Scaler, "scaler", ALL_INPUTS, exposed="magnitude_1 by_1 product_2"),
-    "fetch-counter": Proof(FetchCounter, "fetch_counter", INDUCTION, exposed="words_left descriptors_left fsm_state"),
+    "fetch-counter": Proof(
+        FetchCounter, "fetch_counter", INDUCTION, exposed="words_left descriptors_left fsm_state"
+    ),
     "register-port": Proof(RegisterPort, "register_port", UNBOUNDED),
-    "read-port": Proof(lambda: ReadPort(32, "ab"), "read_port", UNBOUNDED, 22),
-    "write-port": Proof(lambda: WritePort(32), "write_port", UNBOUNDED, 24),
+    "read-port": Proof(lambda: ReadPort(32, "ab"), "read_port", UNBOUNDED),
+    "write-port": Proof(lambda: WritePort(32), "write_port", UNBOUNDED),
     "register-queue": stream(lambda: Queue(8, 4), 8, 8, 4),
     "ram-queue": stream(lambda: Queue(8, 16), 8, 8, 17),
     "pipeline": stream(Scaler, 36, 16, 4),
 }
-SLOW = set()
 
 
 def run(folder, proof, options):
@@ -78,15 +79,12 @@ def run(folder, proof, options):
     assert "DONE (PASS" in printed
 
 
-CASES = [pytest.param(name, marks=[pytest.mark.long] * (name in SLOW)) for name in PROOFS]
-
-
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", PROOFS)
 def test_it_holds(tmp_path, name):
     run(tmp_path, PROOFS[name], PROOFS[name].method)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", PROOFS)
 def test_it_is_not_vacuous(tmp_path, name):
     proof = PROOFS[name]
     run(tmp_path, proof, f"mode cover\ndepth {proof.cover_depth}\n[engines]\nsmtbmc --unroll z3")

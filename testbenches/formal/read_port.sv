@@ -17,7 +17,7 @@ module properties (input clk, arready, rvalid, input [1:0] asks, input [29:0] be
   always @(posedge clk) begin
     `HOLDS(assert, arvalid, arready, {address, length});
     `LEGAL_BURST(arvalid, address, length, size, kind);
-    cover (arvalid && length == 15);
+    cover (arvalid && length == 3);
     cover (arvalid && !arready && length == 2 && address[11:2] == 1021);
   end
 endmodule

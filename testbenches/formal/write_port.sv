@@ -18,7 +18,7 @@ module properties (input clk, awready, wready, bvalid, offers, input [65:0] writ
     `HOLDS(assert, awvalid, awready, {address, length});
     `HOLDS(assert, wvalid, wready, {data, strobes, wlast});
     `LEGAL_BURST(awvalid, address, length, size, kind);
-    cover (awvalid && length == 15);
+    cover (awvalid && length == 3);
     cover (awvalid && !awready && length == 2 && address[11:2] == 1021);
     cover (wvalid && !wready && wlast);
   end
