@@ -66,7 +66,9 @@ class Datapath:
 
     def _check(self, task: Task, bars: Sequence[int]) -> None:
         if option := absent_option(task, self.config):
-            raise EngineFault(f"{option} was not built", Cause.ABSENT_UNIT, OPTIONS.index(option))
+            raise EngineFault(
+                f"{option} was not built", Cause.ABSENT_UNIT, detail=OPTIONS.index(option)
+            )
         views = [(operand, view_of(task, operand)) for operand in operands(task)]
         used = [view.bar for _, view in views if view.bar is not None]
         if stream_cores(task) and not task.kernel_place:

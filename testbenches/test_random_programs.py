@@ -6,8 +6,11 @@ import pytest
 
 from openane import Engine
 from openane.isa.coefficients import passes
-from openane.isa.config import KIB
+from openane.isa.config import KIB, OPTIONS, Config
+from openane.isa.extensions import EXTENSIONS, extensions_used
+from openane.isa.rules import absent_option
 from openane.isa.task import MAX_KERNEL_WIDTH, Nonlinear, OpMode, Place, Post, TaskType
+from openane.isa.views import view_of
 from testbenches.choices import Choices, shrink
 from testbenches.program_generator import generate
 from testbenches.random_programs import SIZES, failures
@@ -52,8 +55,19 @@ def test_the_quick_sample_reaches_every_kind_of_task():
     assert max(seen[True, "kw"]) > MAX_KERNEL_WIDTH - 4 and max(seen[True, "kh"]) > 16
     for flag in ("sparse", "bias_mode", "scale_mode", "unicast", "neural_transpose", "tde"):
         assert seen[True, flag] == {0, 1}
+    assert {each.name for each in EXTENSIONS} == set(extensions_used(tasks))
+    assert {task.palette_bits for task in tasks if task.convolves and task.palette} == {4, 8}
+    assert any(task.is_neural and task.int8_mode and task.sparse for task in tasks)
+    assert any(view_of(task, "result").interleave > 1 and not task.result_dma for task in tasks)
     assert any(task.convolves and len(list(passes(task))) > 2 for task in tasks)
     assert any(task.kernel_size[0] > 64 * KIB for task in tasks)
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_no_program_needs_an_option_that_its_size_lacks(option):
+    config = Config(**{option: False})
+    tasks = [task for seed in range(40) for task in generate(seed, config).program.tasks]
+    assert not any(absent_option(task, config) for task in tasks)
 
 
 def test_a_seed_always_gives_the_same_program():

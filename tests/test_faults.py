@@ -74,8 +74,13 @@ def breaking(index):
     binary = elementwise_task(SHAPE, task_type=TaskType.BINARY_REDUCE, eon=1)
     bases = [GOOD, replace(GOOD, op_mode=OpMode.BYPASS, unicast=1), replace(GOOD, unicast=1)]
     bases += [binary, replace(binary, **in_l2), replace(binary, source2_place=Place.MEMORY)]
+    in_bytes = {"source1_type": 1, "source2_type": 1, "result_type": 1}
+    bases += [replace(binary, **in_bytes), replace(GOOD, **in_bytes), replace(GOOD, palette=1)]
+    weights = replace(GOOD, kernel_type=1)
+    bases += [weights, replace(weights, block_octets=1), replace(weights, int8_mode=1, **in_bytes)]
+    bases += [replace(weights, int8_mode=1, unicast=1, **in_bytes)]
     name = RULES[index].field
-    values = [value for value in (0, 1, 2, 3, 5, 7, 17) if value < 1 << FIELDS[name].width]
+    values = [value for value in (0, 1, 2, 3, 4, 5, 7, 17) if value < 1 << FIELDS[name].width]
     tasks = (replace(base, **{name: value}) for base in bases for value in values)
     return next(task for task in tasks if broken_rule(task) == index)
 
@@ -129,6 +134,8 @@ def test_an_odd_base_address(engine, bar, task):
         ({"result_place": Place.L2, "result_dma": 0, "result_l2_base": 0x1FFFFC}, Cause.L2_RANGE),
         ({"source1_place": Place.L2, "source1_dma": 0, "source1_l2_row": 1 << 20}, Cause.L2_RANGE),
         ({"source1_place": Place.KEEP, "source1_l2_channel": 1 << 20}, Cause.L2_RANGE),
+        ({"kernel_place": 1, "kernel_offset": (0x1FFFFC,) * 16}, Cause.L2_RANGE),
+        ({"kernel_place": 1, "kernel_offset": (FAR,) * 16}, Cause.L2_RANGE),
         ({"kernel_size": (6,) * 16}, Cause.STREAM_OVERRUN),
         ({"kernel_size": (64, 64, 0) + (64,) * 13}, Cause.STREAM_OVERRUN),
         ({"kernel_enable": (1, 0) + (1,) * 14}, Cause.STREAM_OVERRUN),
