@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 import openane
 from examples.resnet18 import build_resnet18
+from tests.compiler.onnx_models import Network
 from tests.shared import SHARED
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    config: str
+    config: str | openane.Config
     write: Callable[[Path], Path]
     """Writes the ONNX file to the given path, or names one that exists."""
 
@@ -26,19 +26,17 @@ class Workload:
             return openane.compile(model, config=self.config, **options)
 
 
-def _one_node(kind: str, shape: list[int], weights: tuple[int, ...], **attributes: object):
+def _weights(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
+
+
+def _one_node(
+    kind: str, shape: list[int], weights: tuple[int, ...], zeros: float = 0, **attributes: object
+):
     def write(path: Path) -> Path:
-        values = np.random.default_rng(0).standard_normal(weights) / np.sqrt(np.prod(weights[1:]))
-        graph = helper.make_graph(
-            [helper.make_node(kind, ["x", "w"], ["y"], "layer", **attributes)],
-            "layer",
-            [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
-            [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-            [numpy_helper.from_array(values.astype(np.float32), "w")],
-        )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        path.write_bytes(model.SerializeToString())
-        return path
+        net, kept = Network(17), np.random.default_rng(1).random(weights) >= zeros
+        x, values = net.input(*shape, name="x"), _weights(*weights) * kept
+        return net.save(path, getattr(net, kind)(x, values, name="y", **attributes))
 
     return write
 
@@ -50,6 +48,33 @@ def convolution(kernel: int, channels: int, rows: int, columns: int | None = Non
     return Workload(name, "m1", write)
 
 
+def int8_convolution(kernel: int, channels: int, rows: int) -> Workload:
+    def write(path: Path) -> Path:
+        net, weights = Network(), _weights(channels, channels, kernel, kernel)
+        scales, counts = np.abs(weights).max(axis=(1, 2, 3)) / 127, (1 / 32, np.int8(0))
+        stored = np.rint(weights / scales[:, None, None, None]).astype(np.int8)
+        x = net.QuantizeLinear(net.input(1, channels, rows, rows), *counts)
+        zeros, pads = np.zeros(channels, np.int8), [kernel // 2] * 4
+        y = net.QLinearConv(x, *counts, stored, scales, zeros, *counts, pads=pads)
+        return net.save(path, net.DequantizeLinear(y, *counts))
+
+    return Workload(f"{convolution(kernel, channels, rows).name}, int8", "m1", write)
+
+
+def attention(heads: int, queries: int, keys: int) -> Workload:
+    def write(path: Path) -> Path:
+        net = Network()
+        q, k, v = (net.input(heads, *x) for x in ((queries, 64), (64, keys), (keys, 64)))
+        return net.save(path, net.MatMul(net.Softmax(net.Mul(net.MatMul(q, k), 1 / 8)), v))
+
+    return Workload(f"Attention, {heads} heads, {queries} by {keys} tokens", "m1", write)
+
+
+PRUNED_LINEAR = Workload(
+    "Linear, 4096 to 4096, 63% zeros",
+    "m1",
+    _one_node("Gemm", [1, 4096], (4096, 4096), 0.63, transB=1),
+)
 LINEAR = Workload(
     "Linear, 4096 to 4096", "m1", _one_node("Gemm", [1, 4096], (4096, 4096), transB=1)
 )

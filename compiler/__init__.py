@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from openane.isa.config import Config, load_config
+from openane.isa.errors import InputError
 from openane.isa.files import PathLike
 from openane.isa.program import Program
+
+WEIGHT_FORMS = ("fp16", "int8", "blockwise", "palette4", "palette8", "sparse")
 
 
 def compile_model(
@@ -15,16 +18,20 @@ def compile_model(
     config: Config | PathLike = "m1",
     shapes: Mapping[str, int | Sequence[int]] | None = None,
     samples: Mapping[str, ArrayLike] | ArrayLike | None = None,
+    weights: str | None = None,
 ) -> Program:
     """Compile an .onnx, .mlmodel or .mlpackage model for one size of the engine.
 
     `shapes` gives an input's whole shape by its name, or a symbolic size by its own; a free first
     axis is 1 unless it says otherwise. `samples` are typical inputs, one or a batch, with which
-    layers that would saturate or lose precision are rescaled by powers of two.
+    layers that would saturate or lose precision are rescaled by powers of two. `weights` is one of
+    `WEIGHT_FORMS`; without it, they keep the form that the model gives them.
     """
     from openane.compiler import graph, pipeline  # only those who compile wait for these
 
+    if weights is not None and not (isinstance(weights, str) and weights in WEIGHT_FORMS):
+        raise InputError(f"unknown form of weights {weights!r}: use {', '.join(WEIGHT_FORMS)}")
     size = load_config(config)
     model, runs = pipeline.read_with_samples(path, shapes, samples)
     with graph.about(path):
-        return pipeline.build(model, size, runs)[0]
+        return pipeline.build(model, size, runs, weights=weights)[0]

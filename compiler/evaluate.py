@@ -20,6 +20,7 @@ from openane.compiler.graph import (
     Pad,
     Pair,
     Planar,
+    Quantize,
     Reshape,
     Transpose,
     Window,
@@ -84,6 +85,8 @@ def _value(node: Node, sources: list[np.ndarray]) -> np.ndarray:
         case Affine():
             y = _product(x, op.scale) + op.offset
             return np.maximum(y, 0) if op.relu else y
+        case Quantize():
+            return np.clip(np.rint(x), -128 - op.zero, 127 - op.zero)
         case Activation():
             return op.curve.function(op.scale * x)
     return _planar(op, sources)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from openane.compiler.coding import Coding
 from openane.compiler.curves import Curve
 from openane.compiler.limits import MAX_ELEMENTS
 from openane.isa.errors import InputError
@@ -80,11 +81,30 @@ class Pad:
     value: float
 
 
+@dataclass(frozen=True)
+class Quantize:
+    """Round to counts: whole numbers that fit int8 once `zero` is added."""
+
+    zero: int
+
+
+@dataclass(frozen=True)
+class Int8:
+    """Marks an NCHW tensor of counts that is stored with two channels in each halfword.
+
+    Only the last pass makes these. The node's shape is that of the halfwords.
+    """
+
+    channels: int
+    zero: int
+
+
 @dataclass(frozen=True, eq=False)
 class Conv:
     """`curve(weights * x + bias)` on NCHW.
 
     Each channel sums `2 ** gains` times its true products; None leaves the choice to the weights.
+    If `input_zero` is set, x holds counts with that zero point.
     """
 
     weights: np.ndarray
@@ -95,6 +115,28 @@ class Conv:
     groups: int = 1
     curve: Curve | None = None
     gains: np.ndarray | None = None
+    coding: Coding | None = None
+    is_learnt: bool = False
+    """The weights are the model's own, and not ours for a pooling or a resize."""
+    input_zero: int | None = None
+    source: Int8 | None = None
+    result: Int8 | None = None
+
+    @property
+    def is_unicast(self) -> bool:
+        return self.groups == len(self.weights) > 1
+
+    @property
+    def suits_int8_mode(self) -> bool:
+        return self.coding is not None and self.coding.form == "int8" and not self.is_unicast
+
+    def scaled(self, factors: Any) -> "Conv":
+        """With the weights times one factor, or one for each output channel."""
+        column, coding = np.reshape(factors, (-1, 1)), self.coding
+        weights = self.weights * column[..., None, None].astype(np.float32)
+        if coding is not None:
+            coding = replace(coding, scales=coding.scales * column)
+        return replace(self, weights=weights, coding=coding)
 
 
 @dataclass(frozen=True)
@@ -103,6 +145,8 @@ class MaxPool:
     strides: Pair
     pads: tuple[Pair, Pair]
     curve: Curve | None = None
+    source: Int8 | None = None
+    result: Int8 | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +204,15 @@ class Planar:
     post: Curve | None = None
 
 
+@dataclass(frozen=True)
+class Convert:
+    """A planar step with one source, to or from int8."""
+
+    step: Planar
+    source: Int8 | None = None
+    result: Int8 | None = None
+
+
 @dataclass(eq=False)
 class Node:
     """`layer` names the model's layer that this is part of, and `tensor` the model's tensor that
@@ -208,6 +261,10 @@ class Graph:
                 done[stack.pop()] = None
         return list(done)
 
+    def mapped(self, new: Mapping[Node, Node]) -> "Graph":
+        outputs = {name: new[node] for name, node in self.outputs.items()}
+        return Graph(tuple(new[node] for node in self.inputs), outputs)
+
 
 def name_layer(node: Node, layer: str) -> None:
     """Give a layer's name to the nodes that were just made for it."""
@@ -249,5 +306,4 @@ def _sweep(graph: Graph, rules: list[Rule]) -> tuple[Graph, bool]:
                 break
         readers[node] += old_readers[old]
         new[old] = node
-    outputs = {name: new[node] for name, node in graph.outputs.items()}
-    return Graph(tuple(new[node] for node in graph.inputs), outputs), changed
+    return graph.mapped(new), changed

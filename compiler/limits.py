@@ -11,6 +11,7 @@ LONGEST_AXIS = _largest("win")
 MAX_CHANNELS = _largest("cin")
 MAX_GROUPS = _largest("groups")
 MAX_PADDING = _largest("px")
+MAX_BLOCK_OCTETS = _largest("block_octets")
 MAX_STRIDE = 2
 KERNEL_LIMITS = (_largest("kh"), MAX_KERNEL_WIDTH)
 """Height, then width."""

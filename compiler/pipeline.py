@@ -7,8 +7,11 @@ from numpy.typing import ArrayLike
 from openane.compiler.backend.emission import Probe, emit
 from openane.compiler.frontends import read_model
 from openane.compiler.frontends.model import InputSizes, Model, Shapes
+from openane.compiler.passes.compress import compress
 from openane.compiler.passes.fusion import fuse
 from openane.compiler.passes.legalize import legalize
+from openane.compiler.passes.packing import pack
+from openane.compiler.passes.quantized import gather_counts, round_early
 from openane.compiler.passes.rescale import rescale
 from openane.compiler.samples import Samples, by_name, split_samples
 from openane.isa.config import Config
@@ -25,8 +28,17 @@ def read_with_samples(
 
 
 def build(
-    model: Model, config: Config, samples: Samples = (), *, probed: bool = False
+    model: Model,
+    config: Config,
+    samples: Samples = (),
+    *,
+    weights: str | None = None,
+    probed: bool = False,
 ) -> tuple[Program, list[Probe]]:
-    graph, rescaled = rescale(fuse(model.graph), samples)
-    notes = {**model.notes, "rescaled": rescaled} if rescaled else model.notes
-    return emit(legalize(graph), config, notes=notes, probed=probed)
+    graph, notes = round_early(fuse(gather_counts(model.graph))), dict(model.notes)
+    if weights is not None:
+        graph, notes["compression"] = compress(graph, weights)
+    graph, rescaled = rescale(graph, samples)
+    if rescaled:
+        notes["rescaled"] = rescaled
+    return emit(pack(legalize(graph)), config, notes=notes, probed=probed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from examples.resnet18 import normalise
 from tests.shared import SHARED
 
 MODELS = SHARED / "models"
@@ -96,3 +97,7 @@ CASES = {
         "coreml/basic_pitch.mlpackage", "input_2", ["Identity", "Identity_1", "Identity_2"]
     ),
 }
+SHUFFLENET = Case(
+    "onnx/shufflenet-v2-12-int8.onnx",
+    lambda: {"input": normalise(data("photos", "rgb227")[:, 1:225, 1:225])},
+)

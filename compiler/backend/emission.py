@@ -17,6 +17,7 @@ from openane.isa.containers import MAX_MEMORY_BYTES
 from openane.isa.errors import InputError
 from openane.isa.program import FIRST_TENSOR_BAR, MAX_TASKS, Program, Tensor, assemble
 from openane.isa.registers import BARS
+from openane.isa.rules import absent_option
 from openane.isa.task import Task
 
 
@@ -59,6 +60,10 @@ def emit(
             for task in _tasks(step, number, allocation, config):
                 if len(tasks) == MAX_TASKS:
                     raise InputError(f"the program would have more than {MAX_TASKS:,} tasks")
+                if option := absent_option(task, config):
+                    raise InputError(
+                        f"it needs the option {option}, which size '{config.name}' is built without"
+                    )
                 streams = step.sources[1].storage if task.convolves and step.sources[1:] else None
                 if streams in writers:
                     task = replace(task, tde=1, producer=writers[streams])

@@ -22,7 +22,7 @@ class Storage:
     bar: int | None = None
     values: np.ndarray | None = field(default=None, repr=False)
     needs_memory: bool = False
-    """The kernel DMA reads it, and cannot reach L2."""
+    """The kernel DMA reads it, in a build where that cannot reach L2."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from openane.compiler.graph import (
     Concat,
     Constant,
     Conv,
+    Convert,
     Graph,
     MatMul,
     MaxPool,
@@ -79,7 +80,9 @@ def _homes(graph: Graph, outputs: Sequence[Layout], natural: Mapping[Node, Layou
                 if home is None or None in _parts(node, home):
                     home = homes[node] = Layout.dense(node.shape, natural[node].order())
                 offers = _parts(node, home)
-            case Conv() | MaxPool() if not feeds_cores(node.op, natural[node.inputs[0]]):
+            case Conv() | MaxPool() | Convert() if not feeds_cores(
+                node.op, natural[node.inputs[0]]
+            ):
                 offers = [Layout.dense(node.inputs[0].shape, core_order(node.op))]
         for source, offer in zip(node.inputs, offers, strict=False):
             if offer:
@@ -125,7 +128,7 @@ def _lower(
             view = x.window(*cut) or schedule.plain(x, x.order()).window(*cut)
             assert view is not None
             return view
-        case Conv() | MaxPool():
+        case Conv() | MaxPool() | Convert():
             return add_windowed(schedule, op, sources[0], node.shape, home)
         case MatMul():
             return add_matmul(schedule, op, sources[0], sources[1], home, config)

@@ -1,35 +1,42 @@
 """Steps for convolutions, pooling and products of two run-time matrices."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from openane.compiler.backend.layout import Layout, Storage, joined
 from openane.compiler.backend.loops import Loop, nest
+from openane.compiler.backend.planar_steps import planar_task
 from openane.compiler.backend.schedule import Schedule
 from openane.compiler.backend.steps import Windowed, neural_task
 from openane.compiler.backend.tiling import best_split
-from openane.compiler.graph import Conv, MatMul, MaxPool, Shape
+from openane.compiler.graph import Conv, Convert, MatMul, MaxPool, Shape
 from openane.compiler.limits import MAX_GROUPS
 from openane.isa.coefficients import GROUP_ALIGNMENT, passes
 from openane.isa.config import Config
-from openane.isa.task import OpMode, Task
+from openane.isa.task import Element, OpMode, Task
 from openane.isa.views import round_up
 
+Sliding = Conv | MaxPool | Convert
+"""Operations on planes of NCHW. A conversion is one because int8 ties channels together."""
 _POSITION_AXES = (0, 2, 3)
+_CHANNELS_FIRST = (1, 0, 2, 3)
 
 
-def is_pointwise(op: Conv | MaxPool) -> bool:
+def is_pointwise(op: Sliding) -> bool:
     """Whether each position stands alone, so that positions may be walked in any arrangement."""
+    if isinstance(op, Convert):
+        return True
     kernel = op.weights.shape[2:] if isinstance(op, Conv) else op.kernel
     return kernel == op.strides == (1, 1) and op.pads == ((0, 0), (0, 0))
 
 
-def core_order(op: Conv | MaxPool) -> tuple[int, ...]:
+def core_order(op: Sliding) -> tuple[int, ...]:
     """The order of axes in which the cores read and write fastest."""
-    return (1, 0, 2, 3) if is_pointwise(op) else (0, 1, 2, 3)
+    return _CHANNELS_FIRST if is_pointwise(op) else (0, 1, 2, 3)
 
 
-def feeds_cores(op: Conv | MaxPool, x: Layout) -> bool:
+def feeds_cores(op: Sliding, x: Layout) -> bool:
     """The cores read only plain rows."""
     if not is_pointwise(op):
         return all(len(digits) <= 1 for digits in x.axes[1:]) and (
@@ -40,37 +47,51 @@ def feeds_cores(op: Conv | MaxPool, x: Layout) -> bool:
 
 
 def add_windowed(
-    schedule: Schedule, op: Conv | MaxPool, x: Layout, shape: Shape, home: Layout | None
+    schedule: Schedule, op: Sliding, x: Layout, shape: Shape, home: Layout | None
 ) -> Layout:
     """Returns the result, which is in `home` if the cores can write there."""
     if not feeds_cores(op, x):
         x = schedule.plain(x, core_order(op))
-    result = home if home and _planes(op, x, home) else Layout.dense(shape, core_order(op))
+    if op.result:  # int8 is never copied or transposed, and every reader can take this order
+        result = Layout.dense(shape, _CHANNELS_FIRST)
+    else:
+        result = home if home and _planes(op, x, home) else Layout.dense(shape, core_order(op))
     planes = _planes(op, x, result)
     assert planes is not None
-    fields: dict[str, Any] = {"sy": op.strides[0], "sx": op.strides[1]}
-    fields |= {"py": op.pads[0][0], "px": op.pads[1][0]}
-    if isinstance(op, MaxPool):
-        task = neural_task(OpMode.MAX_POOL, op.curve, kh=op.kernel[0], kw=op.kernel[1], **fields)
-        conv, groups = None, 1
-    else:
-        outputs, summed, fields["kh"], fields["kw"] = op.weights.shape
-        conv, groups = op, op.groups
-        if groups == outputs > 1:
-            fields |= {"unicast": 1, "unicast_cin": summed}
-            groups = 1
-        task = neural_task(OpMode.CONVOLVE, op.curve, **fields)
+    conv = op if isinstance(op, Conv) else None
+    groups = conv.groups if conv and not conv.is_unicast else 1
     source, target = (_grouped(each, groups) for each in planes)
-    schedule.steps.append(Windowed(schedule.layer, task, (source,), target, op.curve, conv))
+    fields: dict[str, Any] = {"cin": source.shape[2], "cout": target.shape[2]}
+    for operand, count, stored in (("source1", "cin", op.source), ("result", "cout", op.result)):
+        if stored:
+            fields |= {f"{operand}_type": int(Element.INT8), f"{operand}_zero": stored.zero & 0xFF}
+            fields[count] = stored.channels // groups
+    task, curve = replace(_task(op), **fields), None if isinstance(op, Convert) else op.curve
+    schedule.steps.append(Windowed(schedule.layer, task, (source,), target, curve, conv))
     return result
 
 
-def _planes(op: Conv | MaxPool, x: Layout, y: Layout) -> tuple[Layout, Layout] | None:
+def _task(op: Sliding) -> Task:
+    if isinstance(op, Convert):
+        return planar_task(op.step)
+    fields: dict[str, Any] = {"sy": op.strides[0], "sx": op.strides[1]}
+    fields |= {"py": op.pads[0][0], "px": op.pads[1][0]}
+    if isinstance(op, MaxPool):
+        return neural_task(OpMode.MAX_POOL, op.curve, kh=op.kernel[0], kw=op.kernel[1], **fields)
+    _, summed, fields["kh"], fields["kw"] = op.weights.shape
+    if op.is_unicast:
+        fields |= {"unicast": 1, "unicast_cin": summed}
+    return neural_task(OpMode.CONVOLVE, op.curve, **fields)
+
+
+def _planes(op: Sliding, x: Layout, y: Layout) -> tuple[Layout, Layout] | None:
     """Source and result as a task walks them, or None if the cores cannot write that result."""
     if is_pointwise(op):
         if (loops := nest([x.pick(_POSITION_AXES), y.pick(_POSITION_AXES)])) is None:
             return None
-        loops.sort(key=lambda loop: (loop.strides[0] != 1, -loop.size))
+        loops.sort(
+            key=lambda loop: (loop.strides[0] != 1, op.result and loop.strides[1] != 1, -loop.size)
+        )
         columns, rows, *items = loops + [Loop(1, (0, 0))] * (2 - len(loops))
 
         def walked(layout: Layout, index: int) -> Layout:
@@ -119,13 +140,14 @@ def _add_products(
     if rows <= config.cores and _can_stream(a, op.gain):
         task = replace(task, active_ne=(rows - 1).bit_length())  # a row for each core needs no copy
     else:
-        task = best_split(task, config)
+        task = best_split(task, config, partial(_copy_cycles, a, config))
     # Equal passes make equally long streams, which strides can describe. The rest goes apart.
     width = next(passes(task)).channels
     for first, count in ((0, rows - rows % width), (rows - rows % width, rows % width)):
         if count:
             part = replace(task, cout=count)
             streams = _streams(schedule, part, _cut(a, 1, first, count), op.gain)
+            streams.storage.needs_memory |= not config.l2_kernels
             source, target = (
                 replace(x, axes=((), *x.axes[:2], (), x.axes[2]))
                 for x in (b, _cut(result, 1, first, count))
@@ -133,15 +155,21 @@ def _add_products(
             schedule.steps.append(Windowed(schedule.layer, part, (source, streams), target))
 
 
+def _copy_cycles(a: Layout, config: Config, lanes: int) -> float:
+    """A copy moves neighbours together only if they stay neighbours in the stream."""
+    groups, rows, depth = a.shape
+    axis, run = (2, depth) if lanes == 1 else (1, lanes)
+    return groups * rows * depth / (min(run, config.result_width) if a.stride(axis) == 1 else 1)
+
+
 def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
     """The matrix as [core][stream]: in place if each core takes one row, or else as a copy."""
     dealt, (groups, rows, depth) = list(passes(task)), a.shape
     cores, lanes = dealt[0].cores, dealt[0].lanes
     if rows == cores and _can_stream(a, gain):
-        a.storage.needs_memory = True
         return a.pick([1, 2])
     group = round_up(len(dealt) * depth * lanes, GROUP_ALIGNMENT // 2)
-    storage = Storage(cores * groups * group, needs_memory=True)
+    storage = Storage(cores * groups * group)
     full = dealt[0].channels // lanes
     for core, count, used in ((0, full, lanes), (full, 1, dealt[0].channels % lanes)):
         if used:

@@ -26,19 +26,19 @@ _FEW_ELEMENTS = 256
 
 def add_planar(schedule: Schedule, op: Planar, sources: list[Layout], result: Layout) -> None:
     if op.combine != "offset_gain":
-        schedule.elementwise(_task(op), sources, result)
+        schedule.elementwise(planar_task(op), sources, result)
         return
     x, pair = sources
     offset = pair.pick(range(1, len(pair.axes)))
     gain = replace(offset, offset=offset.offset + pair.stride(0))
     if _suits_offset_gain(x, offset, result):
-        schedule.elementwise(_task(op), [x, offset, gain], result)
+        schedule.elementwise(planar_task(op), [x, offset, gain], result)
         return
     shifted = Layout.dense(result.shape, result.order())
     first = Planar("add", relu=op.relu, pre_scale=op.pre_scale, sign=op.sign)
     second = Planar("multiply", scale=op.scale, offset=op.offset, post=op.post)
-    schedule.elementwise(_task(first), [x, offset], shifted)
-    schedule.elementwise(_task(second), [shifted, gain], result)
+    schedule.elementwise(planar_task(first), [x, offset], shifted)
+    schedule.elementwise(planar_task(second), [shifted, gain], result)
 
 
 def add_affine(schedule: Schedule, op: Affine, x: Layout, result: Layout) -> None:
@@ -97,7 +97,7 @@ def _rounding(value: float) -> float:
     return abs(float(np.float16(value)) / value - 1) if abs(value) <= FP16_MAX else math.inf
 
 
-def _task(op: Planar) -> Task:
+def planar_task(op: Planar) -> Task:
     if op.combine == "offset_gain":
         kind, operation = TaskType.OFFSET_GAIN, PlanarOp.ADD
     elif op.combine:

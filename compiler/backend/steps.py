@@ -43,8 +43,9 @@ class Elementwise(Step):
 
 @dataclass(frozen=True)
 class Windowed(Step):
-    """A convolution or a pooling, on layouts of [item][group][channel][row][column].
+    """A convolution, pooling or conversion, on layouts of [item][group][channel][row][column].
 
+    Its task has `cin` and `cout` already, because the layout of an int8 tensor counts halfwords.
     Without `conv`, a second source holds coefficients made at run time, as [core][stream].
     """
 

@@ -1,15 +1,15 @@
 """How a task for the cores is dealt to them, and cut into bands whose inputs fit in L2."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
 from openane.compiler.limits import LONGEST_AXIS
-from openane.isa.coefficients import stored_steps
+from openane.isa.coefficients import has_blocks, passes, stored_steps, weight_bytes
 from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, Config
-from openane.isa.task import CORES, Place, Task
+from openane.isa.task import CORES, Element, Place, Task
 from openane.isa.timing import estimate_task
-from openane.isa.views import View, view_fields, view_of
+from openane.isa.views import View, is_transposed, stored_shape, view_fields, view_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Tiling:
     def tasks(self, source_shift: int = 0, result_shift: int = 0) -> Iterator[Task]:
         task = self.task
         source, result = view_of(task, "source1"), view_of(task, "result")
-        column = result.channel if task.neural_transpose else 2
+        column = result.channel if is_transposed(task, "result") else 2
         for y, x in product(range(0, task.hout, self.rows), range(0, task.wout, self.columns)):
             hout, wout = min(self.rows, task.hout - y), min(self.columns, task.wout - x)
             top, hin, py = _inputs(y, hout, task.sy, task.kh, task.py, task.hin)
@@ -36,7 +36,8 @@ class Tiling:
             result_at = result.offset + result_shift + y * result.row + x * column
             plane, kept = 2 * hin * win, None
             if self.keep is not None:
-                group, channel = task.cin * plane * (task.groups > 1), plane * (task.cin > 1)
+                planes = stored_shape(task, "source1")[1]
+                group, channel = planes * plane * (task.groups > 1), plane * (planes > 1)
                 kept = View(None, self.keep, group, channel, 2 * win)
             fields = view_fields("source1", replace(source, offset=source_at), keep=kept)
             fields |= view_fields("result", replace(result, offset=result_at))
@@ -53,30 +54,49 @@ def _inputs(
     return max(start, 0), end - max(start, 0), max(-start, 0)
 
 
-def best_tiling(task: Task, spare_l2: range, config: Config, *, keep_split: bool = False) -> Tiling:
-    """The fastest of the candidates. `keep_split` leaves the dealing of channels as it is."""
+def best_tiling(
+    task: Task, spare_l2: range, config: Config, *, keep_split: bool = False, density: float = 1.0
+) -> Tiling:
+    """The fastest of the candidates. `keep_split` leaves the dealing of channels as it is.
+
+    `density` is the share of the weights that a sparse stream keeps.
+    """
+    if not task.is_neural:
+        return next(_tilings(task, spare_l2))
     splits = [task] if keep_split else _splits(task, config)
     candidates = [tiling for split in splits for tiling in _tilings(split, spare_l2)]
-    return min(candidates, key=lambda tiling: _cycles(tiling, config))
+    return min(candidates, key=lambda tiling: _cycles(tiling, config, density))
 
 
-def best_split(task: Task, config: Config) -> Task:
-    """The task with its fastest `active_ne` and `ocg`, supposing that its tensors are in L2."""
-    near = replace(task, source1_place=Place.L2, result_place=Place.L2)
-    chosen = best_tiling(near, range(0), config).task
-    return replace(task, active_ne=chosen.active_ne, ocg=chosen.ocg)
+def best_split(task: Task, config: Config, copy_cycles: Callable[[int], float]) -> Task:
+    """The task with its fastest `active_ne` and `ocg`, supposing that its tensors are in L2.
+
+    `copy_cycles` is the cost of first putting the weights in order for so many lanes.
+    """
+
+    def cycles(split: Task) -> float:
+        near = replace(split, source1_place=Place.L2, result_place=Place.L2)
+        copying = copy_cycles(next(passes(split)).lanes)
+        return _cycles(next(_tilings(near, range(0))), config) + copying
+
+    return min(_splits(task, config), key=cycles)
 
 
-def _cycles(tiling: Tiling, config: Config) -> float:
+def _cycles(tiling: Tiling, config: Config, density: float = 1.0) -> float:
     """The cycle model's estimate for the first band, times the number of bands."""
     task, band = tiling.task, next(tiling.tasks())
-    if task.sparse:  # the model takes the size of all streams from the descriptor
-        stored = task.groups * task.cout * stored_steps(task)
-        size = stored // 8 + 2 * task.macs // (task.hout * task.wout)
+    if task.sparse or _is_expanded(task):  # the model takes the streams' size from the descriptor
+        channels, taps = task.groups * task.cout, task.summed_planes * task.kh * task.kw
+        size = channels * stored_steps(task) // 8 + round(2 * channels * taps * density)
+        size = size if task.sparse else channels * weight_bytes(task, 1 << task.ocg) >> task.ocg
         band = replace(band, kernel_enable=(1,) * CORES, kernel_size=(size // CORES,) * CORES)
     whole = -(-task.hout // band.hout) * -(-task.wout // band.wout)
     share = task.hout * task.wout / (band.hout * band.wout)
     return estimate_task(band, config).cycles * (whole + share) / 2
+
+
+def _is_expanded(task: Task) -> bool:
+    return bool(task.palette or (task.kernel_type == Element.INT8 and not task.int8_mode))
 
 
 def _splits(task: Task, config: Config) -> Iterator[Task]:
@@ -87,11 +107,21 @@ def _splits(task: Task, config: Config) -> Iterator[Task]:
         return
     # Stride padding is all zeros, which the sparse form leaves out, as Apple's compiler does.
     is_padded = task.kh % task.sy or task.kw % task.sx
+    may_be_sparse = is_padded and not task.sparse and not _is_expanded(task)
     for active_ne in reversed(range(most + 1)):
         per_core = -(-task.cout >> active_ne)
         for ocg in reversed(range((min(per_core, LANE_ROWS) - 1).bit_length() + 1)):
-            for sparse in (0, 1) if is_padded else (0,):
-                yield replace(task, active_ne=active_ne, ocg=ocg, sparse=sparse)
+            split = replace(task, active_ne=active_ne, ocg=ocg)
+            if has_blocks(task):  # a block keeps its steps, if they still make whole octets
+                octets, rest = divmod(task.block_octets << ocg, 1 << task.ocg)
+                split = (
+                    replace(task, active_ne=active_ne)
+                    if rest
+                    else replace(split, block_octets=octets)
+                )
+            yield split
+            if may_be_sparse:
+                yield replace(split, sparse=1)
         if per_core >= LANE_ROWS or task.unicast:
             break  # with fewer cores, lanes would only stand idle
 
@@ -112,7 +142,7 @@ def _tilings(task: Task, spare_l2: range) -> Iterator[Tiling]:
 
     yield Tiling(task, rows(task.hin), columns(task.win))
     if task.source1_place == Place.MEMORY:
-        positions = len(spare_l2) // (2 * task.groups * task.cin)
+        positions = len(spare_l2) // (2 * task.groups * stored_shape(task, "source1")[1])
         fewest_rows = min(task.hin, (TILE_ROWS - 1) * task.sy + task.kh)
         width = min(task.win, positions // fewest_rows)
         if width and columns(width) >= min(task.wout, ROW_VALUES):

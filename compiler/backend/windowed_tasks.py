@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from openane.compiler.backend.allocation import Allocation
 from openane.compiler.backend.layout import Layout
 from openane.compiler.backend.steps import Windowed, fp16_bits
 from openane.compiler.backend.tiling import best_tiling
-from openane.compiler.weights import scaled_weights
-from openane.isa.coefficients import pack_streams, place_streams
+from openane.compiler.limits import MAX_BLOCK_OCTETS
+from openane.compiler.weights import Weights, scaled_weights
+from openane.isa.coefficients import pack_streams, place_streams, stored_steps
 from openane.isa.config import Config
 from openane.isa.task import CORES, Task
 from openane.isa.views import View, view_fields
@@ -19,36 +22,50 @@ def windowed_tasks(
     step: Windowed, allocation: Allocation, spare_l2: range, config: Config
 ) -> Iterator[Task]:
     source, result = step.sources[0], step.result
-    (_, groups, cin, hin, win), (_, _, cout, hout, wout) = source.shape, result.shape
-    task = replace(step.task, groups=groups, cin=cin, hin=hin, win=win)
-    task = replace(
-        task, cout=cout, hout=hout, wout=wout, neural_transpose=int(result.stride(4) > 1)
-    )
+    (_, groups, _, hin, win), (*_, hout, wout) = source.shape, result.shape
+    turns = "neural_transpose" if step.task.is_neural else "planar_transpose"
+    sizes: dict[str, Any] = {"groups": groups, "hin": hin, "win": win, "hout": hout, "wout": wout}
+    sizes[turns] = int(result.stride(4) > 1)
+    task = replace(step.task, **sizes)
     places: dict[str, Any] = view_fields("source1", _view(source, allocation))
     places |= view_fields("result", _view(result, allocation))
     task = replace(task, **places)
 
-    arrays = {}
+    arrays, density = {}, 1.0
     if step.conv is not None:
         scaled = scaled_weights(step.conv)
-        arrays = {"weights": scaled.weights, "biases": scaled.biases, "scales": scaled.scales}
-        stretch = step.curve.stretch if step.curve else 1.0
-        task = replace(
-            task,
-            bias_mode=int(scaled.biases is not None),
-            scale_mode=int(scaled.scales is not None),
-            post_scale=fp16_bits(scaled.post_scale * stretch, "a scale"),
-        )
+        if not config.compression or not _blocks_fit(task, scaled):
+            scaled = scaled.expanded()
+        arrays, stretch = scaled.arrays, step.curve.stretch if step.curve else 1.0
+        modes: dict[str, Any] = {
+            "bias_mode": int("biases" in arrays),
+            "scale_mode": int("scales" in arrays),
+        }
+        post_scale = fp16_bits(scaled.post_scale * stretch, "a scale")
+        modes |= scaled.fields
+        task = replace(task, **modes, post_scale=post_scale)
+        if task.sparse:
+            density = np.count_nonzero(arrays["weights"]) / arrays["weights"].size
+        if "block_scales" in arrays:  # with eight lanes, an octet is one step
+            task = replace(task, ocg=3, block_octets=_block_steps(task, scaled))
     is_dealt = len(step.sources) > 1
-    tiling = best_tiling(task, spare_l2, config, keep_split=is_dealt)
+    tiling = best_tiling(task, spare_l2, config, keep_split=is_dealt, density=density)
     task = tiling.task
     if is_dealt:
         task = _with_run_time_streams(task, step.sources[1], allocation)
-    else:
+    elif task.is_neural:
         streams = pack_streams(task, table=step.table, **arrays)
         task = place_streams(task, streams, allocation.constants)
     for source_at, result_at in zip(source.offsets(0), result.offsets(0), strict=True):
         yield from replace(tiling, task=task).tasks(2 * source_at, 2 * result_at)
+
+
+def _block_steps(task: Task, scaled: Weights) -> int:
+    return int(stored_steps(task) // scaled.arrays["block_scales"].shape[1])
+
+
+def _blocks_fit(task: Task, scaled: Weights) -> bool:
+    return "block_scales" not in scaled.arrays or _block_steps(task, scaled) <= MAX_BLOCK_OCTETS
 
 
 def _view(layout: Layout, allocation: Allocation) -> View:
@@ -59,11 +76,11 @@ def _view(layout: Layout, allocation: Allocation) -> View:
 
 def _with_run_time_streams(task: Task, streams: Layout, allocation: Allocation) -> Task:
     (bar, start), (cores, size) = allocation.address(streams), streams.shape
-    assert bar is not None
     unused = (0,) * (CORES - cores)
     return replace(
         task,
-        kernel_bar=bar,
+        kernel_bar=bar or 0,
+        kernel_place=int(bar is None),
         kernel_enable=(1,) * cores + unused,
         kernel_offset=tuple(start + 2 * offset for offset in streams.offsets(0)) + unused,
         kernel_size=(2 * size,) * cores + unused,

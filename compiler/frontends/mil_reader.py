@@ -1,11 +1,13 @@
 """Reading a Core ML ML Program, through the MIL loader of coremltools."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from openane.compiler.coding import Coding, linear_codings, palette_codings
 from openane.compiler.evaluate import evaluate
 from openane.compiler.frontends.mil_operations import CONSTANT_OPERATIONS, OPERATIONS, Call
 from openane.compiler.frontends.model import Model, Translation
@@ -32,7 +34,9 @@ def read_program(spec: Any, weights: Path, shapes: dict[str, Shape]) -> Model:
             ]
             outputs.pop(results[0], None)
             outputs[results[1]] = op.probabilities.name
-        elif not translation.add(op.name, op.op_type, sources, results, _builder(op, translation)):
+            continue
+        build, codings = _builder(op, translation), partial(_codings, op, translation.values)
+        if not translation.add(op.name, op.op_type, sources, results, build, codings):
             for var in op.outputs:
                 if all(isinstance(size, int | np.integer) for size in _shape(var)):
                     translation.stand_in(var.name, _shape(var))
@@ -50,7 +54,35 @@ def _flat(inputs: Any) -> list[Any]:
     return [var for each in inputs for var in (each if isinstance(each, list | tuple) else [each])]
 
 
+def _codings(op: Any, values: dict[str, Any]) -> list[Coding]:
+    def given(name: str, reader: Any = op) -> Any:
+        return values[reader.inputs[name].name] if name in reader.inputs else 0
+
+    def scaled(table: Any, scaler: Any) -> list[Coding]:
+        scales = np.asarray(given("scale", scaler), np.float64).reshape(-1, 1)
+        return [replace(each, scales=scales) for each in palette_codings(table)]
+
+    match op.op_type:
+        case "constexpr_affine_dequantize":
+            return linear_codings(given("quantized_data"), given("scale"), given("zero_point"))
+        case "constexpr_blockwise_shift_scale":
+            found = linear_codings(given("data"), given("scale"), given("offset"))
+            is_table = op.data.op.op_type == "constexpr_lut_to_dense"
+            return scaled(given("data"), op) + found if is_table else found
+        case "constexpr_lut_to_dense" if op.lut.op.op_type == "constexpr_blockwise_shift_scale":
+            return scaled(given("data", op.lut.op), op.lut.op) + palette_codings(given("lut"))
+        case "constexpr_lut_to_dense":
+            return palette_codings(given("lut"))
+        case "constexpr_sparse_to_dense":
+            return [Coding("sparse")]
+    return []
+
+
 def _builder(op: Any, translation: Translation) -> Any:
+    if op.op_type == "constexpr_lut_to_dense" and op.lut.val is None:
+        # coremltools cannot expand a table that is compressed itself.
+        axis = op.vector_axis and op.vector_axis.val
+        return lambda: op.decompress(op.indices.val, translation.values[op.lut.name], axis)
     if op.op_type.startswith("constexpr_"):
         return op.materialized_val_inference
     if op.op_type == "const" or (op.outputs and all(x.val is not None for x in op.outputs)):

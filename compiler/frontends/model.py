@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from openane.compiler.graph import Constant, Graph, Node, Shape, name_layer
+from openane.compiler.coding import Coding
+from openane.compiler.graph import Constant, Conv, Graph, Node, Shape, name_layer
 from openane.compiler.layers.shaping import as_node, placeholder
 from openane.compiler.samples import UNNAMED
 from openane.isa.errors import InputError
@@ -123,6 +124,26 @@ def _shape(name: str, axes: Declared, symbols: dict[str, int], sample: Shape | N
     return tuple(sizes)
 
 
+def _has_weights(kind: str) -> bool:
+    """Whether a kind of node, in any format, is a convolution or a matrix product."""
+    words = ("conv", "linear", "matmul", "gemm", "einsum", "innerproduct")
+    name = kind.lower().rpartition(".")[2].removeprefix("qlinear")
+    return any(word in name for word in words) and "bilinear" not in name
+
+
+def _mark_weights(node: Node, codings: Sequence[Coding]) -> None:
+    """Give the convolutions that were just made the first coding that their weights have."""
+    stack, seen = [node], set()
+    while stack:
+        if (each := stack.pop()).layer or each in seen:
+            continue
+        seen.add(each)
+        stack.extend(each.inputs)
+        if isinstance(op := each.op, Conv):
+            fitting = (x for x in codings if x.form == "sparse" or x.codes(op.weights) is not None)
+            each.op = replace(op, coding=next(fitting, None), is_learnt=True)
+
+
 class Translation:
     """A model's tensors so far, each a node or a constant array, and the nodes that were refused.
 
@@ -132,6 +153,7 @@ class Translation:
     def __init__(self, shapes: Mapping[str, Shape]) -> None:
         self.inputs = tuple(placeholder(name, shape) for name, shape in shapes.items())
         self.values: dict[str, Any] = {node.op.name: node for node in self.inputs}
+        self._codings: dict[str, list[Coding]] = {}
         self._refused: list[str] = []
         self._kinds: set[str] = set()
 
@@ -145,8 +167,12 @@ class Translation:
         sources: Iterable[str],
         results: Sequence[str],
         build: Callable[[], Any] | None,
+        codings: Callable[[], list[Coding]] = list,
     ) -> bool:
-        """Translate one node with `build`, which is None for an unknown kind. True if it worked."""
+        """Translate one node with `build`, which is None for an unknown kind. True if it worked.
+
+        `codings` gives the compressed forms that the node's own constants may have.
+        """
         sources, made = [source for source in sources if source], []
         if build is None:
             self.refuse(name, kind, "this operation is not supported")
@@ -156,6 +182,8 @@ class Translation:
             made = self._build(name, kind, build)
             if made and (extra := [result for result in results[len(made) :] if result]):
                 self.refuse(name, kind, f"its output '{extra[0]}' is not supported")
+        forms = self._build(name, kind, codings) if made else []
+        forms += [each for source in sources for each in self._codings.get(source, ())]
         self.values |= dict.fromkeys(results)
         for result, value in zip(results, made, strict=False):
             if isinstance(value, Node) and isinstance(value.op, Constant):
@@ -164,7 +192,11 @@ class Translation:
                 if not value.layer:
                     value.tensor = result
                     self._kinds.add(kind)
+                if _has_weights(kind):
+                    _mark_weights(value, forms)
                 name_layer(value, name)
+            if not isinstance(value, Node):
+                self._codings[result] = forms
             self.values[result] = value
         return bool(made)
 

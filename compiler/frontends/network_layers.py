@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from openane.compiler.coding import Coding, palette_codings
 from openane.compiler.graph import Node, Pair, Unsupported
 from openane.compiler.layers import arithmetic, products, resampling, shaping
 from openane.compiler.layers.arithmetic import affine
@@ -38,6 +39,25 @@ def _weights(stored: Any, *shape: int, channel_axis: int = 0) -> np.ndarray:
     along = [-1 if axis == channel_axis else 1 for axis in range(len(shape))]
     scale, bias = (np.array(x or [0], np.float32).reshape(along) for x in (line.scale, line.bias))
     return np.asarray(codes * scale + bias)
+
+
+def weight_codings(layer: Any, kind: str) -> list[Coding]:
+    """The compressed forms that a layer's weights may have."""
+    stored = getattr(getattr(layer, kind), "weights", None)
+    if not hasattr(stored, "quantization") or stored is None or not stored.HasField("quantization"):
+        return []
+    coding = stored.quantization
+    if coding.HasField("lookupTableQuantization"):
+        return palette_codings(coding.lookupTableQuantization.floatValue)
+    line = coding.linearQuantization
+    scales, biases = (np.array(x or [0], np.float32) for x in (line.scale, line.bias))
+    if stored.int8RawValue:
+        return [Coding("int8", scales.astype(np.float64)[:, None])]
+    found = [Coding("int8", scales.astype(np.float64)[:, None], zero) for zero in (0, -1)]
+    if len(scales) == len(biases) == 1:
+        steps = np.arange(1 << coding.numberOfBits, dtype=np.uint8)
+        found = palette_codings(steps * scales + biases) + found
+    return found
 
 
 def _name(p: Any, field: str) -> str:

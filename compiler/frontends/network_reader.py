@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.frontends.model import Model, Translation
-from openane.compiler.frontends.network_layers import LAYERS
+from openane.compiler.frontends.network_layers import LAYERS, weight_codings
 from openane.compiler.graph import Graph, Node, Shape, name_layer
 from openane.compiler.layers.arithmetic import affine
 from openane.compiler.layers.shaping import as_node, reshape, with_rank
@@ -32,7 +32,9 @@ def read_network(spec: Any, network: Any, shapes: dict[str, Shape]) -> Model:
     for layer in network.layers:
         kind = layer.WhichOneof("layer") or "unknown"
         build = partial(_translate, layer, kind, values) if kind in LAYERS else None
-        translation.add(layer.name, kind, layer.input, layer.output, build)
+        translation.add(
+            layer.name, kind, layer.input, layer.output, build, partial(weight_codings, layer, kind)
+        )
 
     outputs, notes = {each.name: each.name for each in description.output}, {}
     wanted = {each.name: tuple(each.type.multiArrayType.shape) for each in description.output}

@@ -21,6 +21,11 @@ from openane.compiler.frontends.model import (
     Translation,
 )
 from openane.compiler.frontends.onnx_operations import OPERATIONS, Call
+from openane.compiler.frontends.onnx_quantized import (
+    QUANTIZED_OPERATIONS,
+    REFUSED_SCHEMES,
+    weight_codings,
+)
 from openane.compiler.graph import Node, Shape, Unsupported
 from openane.compiler.layers.shaping import known
 from openane.compiler.limits import MAX_ELEMENTS
@@ -29,6 +34,7 @@ from openane.isa.files import read_file
 
 _NOT_NUMBERS = (TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 _TYPES = set(TensorProto.DataType.values())
+ALL_OPERATIONS = OPERATIONS | QUANTIZED_OPERATIONS
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _SIZED_BY_INPUT = {"ConstantOfShape": 0, "Expand": 1}
 
@@ -91,7 +97,11 @@ def _is_whole(element_type: int) -> bool:
 def _gives_integers(kind: str, attributes: dict[str, Any], whole: list[bool]) -> bool:
     if kind == "Cast":
         return _is_whole(attributes["to"])
-    if kind.startswith(("Arg", "Equal", "Greater", "Less")):
+    if kind in ("QuantizeLinear", "DequantizeLinear"):
+        return kind == "QuantizeLinear"
+    if kind == "com.microsoft.QGemm":
+        return len(whole) > 8
+    if kind.startswith(("com.microsoft.QLinear", "Arg", "Equal", "Greater", "Less")):
         return True
     return bool(whole) and whole[-1 if kind in ("Where", "CastLike") else 0]
 
@@ -159,7 +169,12 @@ class _Reader:
             name = str(node.name or next(filter(None, results)))
             kind = ".".join(str(part) for part in (_domain(node.domain), node.op_type) if part)
             build = self._builder(node, kind)
-            if not self.translation.add(name, kind, node.input, results, build):
+            if build is None and kind in REFUSED_SCHEMES:
+                self.translation.refuse(name, kind, REFUSED_SCHEMES[kind])
+                values |= dict.fromkeys(results)
+                continue
+            codings = partial(weight_codings, kind, [values.get(each) for each in node.input])
+            if not self.translation.add(name, kind, node.input, results, build, codings):
                 for result in filter(self._inferred.__contains__, results):
                     self.translation.stand_in(result, self._inferred[result])
 
@@ -171,7 +186,7 @@ class _Reader:
         is_constant = not any(x is None or isinstance(x, Node) for x in sources)
         if is_standard and is_constant and kind != "Constant":
             return partial(self._fold, node)
-        return partial(self._translate, node, kind) if kind in OPERATIONS else None
+        return partial(self._translate, node, kind) if kind in ALL_OPERATIONS else None
 
     def _translate(self, node: onnx.NodeProto, kind: str) -> Any:
         sources = [self.translation.values[name] if name else None for name in node.input]
@@ -180,7 +195,7 @@ class _Reader:
         if _gives_integers(kind, attributes, whole):
             self.whole.update(node.output)
         call = Call(sources, whole, attributes, self.opsets.get("", 1), len(node.output))
-        return OPERATIONS[kind](call)
+        return ALL_OPERATIONS[kind](call)
 
     def _holds_integers(self, name: str) -> bool:
         value = self.translation.values.get(name)
@@ -199,9 +214,12 @@ class _Reader:
             for names in (feeds, node.output)
         )
         graph = helper.make_graph([node], "constant", inputs, outputs)
+        # The reference code has quantisation only from set 19 on, which keeps the older meaning.
+        is_older = node.op_type.endswith("uantizeLinear") and self.opsets.get("", 1) < 19
+        opsets = self.opsets | {"": 19} if is_older else self.opsets
         try:
             with warnings.catch_warnings(action="ignore"):
-                made = ReferenceEvaluator(graph, opsets=self.opsets).run(None, feeds)
+                made = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
         except (AssertionError, NotImplementedError, RuntimeError) as error:
             raise Unsupported(f"its constant value cannot be computed: {error}") from None
         return [np.asarray(value) if np.isscalar(value) else value for value in made]

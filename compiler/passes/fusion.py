@@ -50,7 +50,7 @@ def _pure_scale(node: Node) -> float | None:
     return op.scale.item() if is_scale and _is_fp16_scale(op.scale.item()) else None
 
 
-def _beneath(node: Node, sole: Sole) -> tuple[Node, list[Node]]:
+def beneath(node: Node, sole: Sole) -> tuple[Node, list[Node]]:
     """What a chain of reshapes and transposes, read by nothing else, looks at; and that chain."""
     views = []
     while isinstance(node.op, Reshape | Transpose) and sole(node):
@@ -59,7 +59,7 @@ def _beneath(node: Node, sole: Sole) -> tuple[Node, list[Node]]:
     return node, views
 
 
-def _viewed(node: Node, views: list[Node]) -> Node:
+def viewed(node: Node, views: list[Node]) -> Node:
     for view in reversed(views):
         node = view.changed([node])
     return node
@@ -69,7 +69,7 @@ def _into_producer(node: Node, sole: Sole) -> Node | None:
     """An affine step or an activation becomes the last part of the node that feeds it."""
     if not isinstance(node.op, Affine | Activation):
         return None
-    source, views = _beneath(node.inputs[0], sole)
+    source, views = beneath(node.inputs[0], sole)
     if not sole(source):
         return None
     if isinstance(node.op, Activation):
@@ -77,7 +77,7 @@ def _into_producer(node: Node, sole: Sole) -> Node | None:
     else:
         op = _before(node.op, views) if isinstance(source.op, Conv | Affine) else node.op
         fused = _then_affine(source, op)
-    return fused and _viewed(fused, views)
+    return fused and viewed(fused, views)
 
 
 def _before(op: Affine, views: list[Node]) -> Affine:
@@ -107,9 +107,11 @@ def _then_affine(source: Node, op: Affine) -> Node | None:
                 return None
             return source.changed(scale=scale, offset=offset, relu=op.relu)
         case Conv(curve=None) if _is_per_channel(op) and not _adds_epsilon(op):
-            weights = before.weights * op.scale.reshape(-1, 1, 1, 1).astype(np.float32)
+            scaled = before.scaled(op.scale)
             bias = before.bias * op.scale.ravel() + op.offset.ravel()
-            return source.changed(weights=weights, bias=bias, curve=relu)
+            return source.changed(
+                weights=scaled.weights, coding=scaled.coding, bias=bias, curve=relu
+            )
         case Planar(post=None) if op.is_uniform:
             factor, shift = op.scale.item(), op.offset.item()
             shift += before.offset * factor
@@ -174,9 +176,9 @@ def _squares(node: Node, sole: Sole) -> Node | None:
     if _is_bare(x.op, "add"):
         inner = {"relu": x.op.relu, "pre_scale": x.op.pre_scale, "sign": x.op.sign}
         return node.changed(x.inputs, combine="sum_squared", **inner)
-    root, views = _beneath(x, sole)
+    root, views = beneath(x, sole)
     if root.op == Activation(curves.SQRT) and not op.reduce:
-        result = affine(_viewed(root.inputs[0], views), op.scale, op.offset)
+        result = affine(viewed(root.inputs[0], views), op.scale, op.offset)
         return activate(result, op.post) if op.post else result
     return None
 
@@ -190,7 +192,7 @@ def _into_conv(node: Node, sole: Sole) -> Node | None:
     if isinstance(before, Pad) and not before.value and not np.any(before.widths[:2]):
         top, left = np.add(op.pads, before.widths[2:]).tolist()
         return node.changed(source.inputs, pads=(tuple(top), tuple(left)))
-    source, views = _beneath(source, sole)
+    source, views = beneath(source, sole)
     if not isinstance(source.op, Affine) or source.op.relu or not sole(source):
         return None
     before = source.op
@@ -203,6 +205,8 @@ def _into_conv(node: Node, sole: Sole) -> Node | None:
         return None
     if np.abs(before.scale).max() < _SMALLEST_FOLDED_SCALE:
         return None
+    if op.coding and op.coding.form != "sparse" and before.scale.size > 1:
+        return None  # the weights would lose their compressed form
     grouped = op.weights.reshape(op.groups, -1, *op.weights.shape[1:])
     scale, offset = (
         np.broadcast_to(x.ravel(), node.inputs[0].shape[1]).reshape(op.groups, 1, -1, 1, 1)
@@ -210,7 +214,10 @@ def _into_conv(node: Node, sole: Sole) -> Node | None:
     )
     weights = (grouped * scale.astype(np.float32)).reshape(op.weights.shape)
     bias = op.bias + (grouped.sum(axis=(3, 4), keepdims=True) * offset).sum(axis=2).ravel()
-    return node.changed([_viewed(source.inputs[0], views)], weights=weights, bias=bias)
+    coding = op.coding and replace(op.coding, scales=op.coding.scales * before.scale.flat[0])
+    return node.changed(
+        [viewed(source.inputs[0], views)], weights=weights, bias=bias, coding=coding
+    )
 
 
 def _offset_gain(node: Node, sole: Sole) -> Node | None:
@@ -266,7 +273,7 @@ def _tiny_logarithm(node: Node, sole: Sole) -> Node | None:
     """log(power + 1e-10) spans more than fp16 holds, but the power's inverse root does not."""
     if node.op != Activation(curves.LOG2):
         return None
-    source, views = _beneath(node.inputs[0], sole)
+    source, views = beneath(node.inputs[0], sole)
     if not _adds_epsilon(op := source.op):
         return None
     if is_affine := isinstance(op, Affine):
@@ -275,17 +282,17 @@ def _tiny_logarithm(node: Node, sole: Sole) -> Node | None:
     if (shift := -13 - math.frexp(op.offset)[1]) > _LONGEST_SHIFT:
         # Such a constant matters only where the rest is 0.
         rest = affine(source.inputs[0], op.scale) if is_affine else source.changed(offset=0.0)
-        return clip(activate(_viewed(rest, views), curves.LOG2), math.log2(op.offset), math.inf)
+        return clip(activate(viewed(rest, views), curves.LOG2), math.log2(op.offset), math.inf)
     factor = 2.0**shift
     root = source.changed(scale=op.scale * factor, offset=op.offset * factor, post=curves.RSQRT)
-    return affine(activate(_viewed(root, views), curves.LOG2), -2, -shift)
+    return affine(activate(viewed(root, views), curves.LOG2), -2, -shift)
 
 
 def _wide_root(node: Node, sole: Sole) -> Node | None:
     """A sum of squares outgrows fp16 long before its root does, so store the inverse root."""
     if node.op != Activation(curves.SQRT):
         return None
-    source, views = _beneath(node.inputs[0], sole)
+    source, views = beneath(node.inputs[0], sole)
     if not isinstance(op := source.op, Planar) or not op.reduce or op.post or not sole(source):
         return None
-    return activate(_viewed(source.changed(post=curves.RSQRT), views), curves.RECIPROCAL)
+    return activate(viewed(source.changed(post=curves.RSQRT), views), curves.RECIPROCAL)

@@ -24,6 +24,7 @@ from openane.compiler.graph import (
     Node,
     Pad,
     Planar,
+    Quantize,
     Reshape,
     Transpose,
     Window,
@@ -31,7 +32,7 @@ from openane.compiler.graph import (
 )
 from openane.compiler.passes.ranges import Range, measure
 from openane.compiler.samples import Samples
-from openane.compiler.weights import channel_gains
+from openane.compiler.weights import channel_gains, lane_gains
 
 _TENSOR_RANGE = (2.0**-9, 2.0**15)
 """Below this peak, most of a tensor is subnormal. Above it, there is no room for other inputs."""
@@ -67,19 +68,19 @@ def _is_cramped(node: Node, found: Range) -> bool:
     """Whether a product's accumulators could saturate, or round its terms too coarsely."""
     if isinstance(node.op, Conv):
         with in_layer(node.layer):
-            gains, terms = channel_gains(node.op), node.op.weights[0].size
+            gains, terms = lane_gains(node.op), node.op.weights[0].size
     elif isinstance(node.op, MatMul):
         gains, terms = np.zeros((), int), node.inputs[0].shape[2]
     else:
         return False
     noise = math.sqrt(terms / 12 * np.mean(4.0**-gains)) * 2.0**-16
-    saturates = (np.ldexp(found.reach, gains) >= _ACCUMULATOR_LIMIT).any()
+    saturates = (found.reach * 2.0**gains >= _ACCUMULATOR_LIMIT).any()
     return bool(saturates or 0 < found.typical * _WORST_NOISE < noise)
 
 
 def _exact_tensors(graph: Graph) -> set[Node]:
-    """Inputs, constants, outputs and what those are views of: none can have an exponent."""
-    exact = {node for node in graph.nodes() if isinstance(node.op, Input | Constant)}
+    """Inputs, constants, counts, outputs and what those are views of: none can have an exponent."""
+    exact = {node for node in graph.nodes() if isinstance(node.op, Input | Constant | Quantize)}
     for node in graph.outputs.values():
         while isinstance(node.op, Reshape | Transpose):
             node = node.inputs[0]
@@ -110,8 +111,8 @@ def _rescaled(
     match op:
         case Conv():
             inner, result = _through(op.curve, wanted)
-            weights = np.ldexp(op.weights, inner - given) if inner != given else op.weights
-            op = replace(op, weights=weights, bias=np.ldexp(op.bias, inner))
+            op = op.scaled(2.0 ** (inner - given)) if inner != given else op
+            op = replace(op, bias=np.ldexp(op.bias, inner))
             gains = np.maximum(channel_gains(op), _room(found.reach.max(), inner))
             return replace(op, gains=np.minimum(gains, _room(found.reach, inner))), sources, result
         case MatMul():
@@ -138,7 +139,7 @@ def _rescaled(
             return replace(op, value=op.value * 2.0**given), sources, given
         case Reshape() | Transpose() | Window() | MaxPool(curve=None | curves.RELU):
             return op, sources, given
-    common = 0 if isinstance(op, Activation | MaxPool) else wanted
+    common = 0 if isinstance(op, Activation | MaxPool | Quantize) else wanted
     return op, [_with_exponent(source, common) for source in sources], common
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from openane.compiler import compile_model
+from openane.compiler import WEIGHT_FORMS, compile_model
 from openane.host.arrays import read_inputs, split_input
 from openane.host.commands import options as shared
 from openane.host.console import note, progress, say
@@ -12,7 +12,9 @@ from openane.isa.config import load_config
 from openane.isa.errors import InputError
 from openane.isa.extensions import extensions_used
 from openane.isa.files import check_outputs
+from openane.isa.footprint import footprints
 from openane.isa.hwx_writer import save
+from openane.isa.program import Program
 
 _NAMED_LAYERS = 5
 
@@ -30,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]X.npy",
         help="typical inputs, with which layers that would go out of range are rescaled",
     )
-    parser.add_argument("--weights", choices=["fp16"], default="fp16", help="(default fp16)")
+    parser.add_argument(
+        "--weights",
+        choices=WEIGHT_FORMS,
+        help="compress the weights (default: as the model has them)",
+    )
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +56,9 @@ def execute(options: argparse.Namespace) -> int:
     shapes, samples = shared.shapes_by_name(options.shape), read_inputs(options.input)
     with progress() as tell:
         tell(f"Compiling {options.model.name}")
-        program = compile_model(options.model, config=config, shapes=shapes, samples=samples)
+        program = compile_model(
+            options.model, config=config, shapes=shapes, samples=samples, weights=options.weights
+        )
         check_program(program, config)
     save(program, output)
 
@@ -62,9 +70,23 @@ def execute(options: argparse.Namespace) -> int:
     for kind, tensors in (("input", program.inputs), ("output", program.outputs)):
         for tensor in tensors:
             say(f"  {kind} {tensor.name} {tensor.shape}")
+    _say_weights(program)
+    if options.weights not in (None, "fp16", "sparse") and not config.compression:
+        note(f"Size '{config.name}' is built without compression, so the rounded weights are fp16.")
     if rescaled := program.notes.get("rescaled"):
         more = f" and {len(rescaled) - _NAMED_LAYERS} more" * (len(rescaled) > _NAMED_LAYERS)
         note(f"Rescaled to fit the samples: {', '.join(rescaled[:_NAMED_LAYERS])}{more}.")
     if extensions := extensions_used(program.tasks):
         note(f"It uses our extensions ({', '.join(extensions)}), so it would not run on an M1.")
     return 0
+
+
+def _say_weights(program: Program) -> None:
+    for form, each in footprints(program).items():
+        bits = 8 * each.stored_bytes / each.weights
+        size = f"{each.stored_bytes:,} bytes, {bits:.1f} bits each"
+        say(f"  {each.weights:,} {form} weights in {size}")
+    if report := program.notes.get("compression"):
+        worst = report.get("worst_layer")
+        where = f", and at most {report['worst_error']:.2%} in layer '{worst}'" if worst else ""
+        say(f"  compression changes the weights by {report['error']:.2%}{where}")

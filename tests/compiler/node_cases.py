@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 import openane
 from openane.compiler.frontends import mil_operations, network_layers
-from openane.compiler.frontends.onnx_operations import OPERATIONS
+from openane.compiler.frontends.onnx_reader import ALL_OPERATIONS as OPERATIONS
 from openane.isa.files import write_file
 from tests.compiler.onnx_models import compile_proto, run_float32, run_golden
 from tests.shared import ROOT
@@ -153,7 +153,7 @@ and ONNX's reference code disagree:
 
 ONNX has no such test for {_listing(OPERATIONS.keys() - cases().keys())}
 `If` is accepted when its condition is a constant. Any standard operation whose inputs are all
-constant is computed when compiling, so arithmetic on shapes and quantized weights work.
+constant is computed when compiling, so arithmetic on shapes works.
 
 ## Core ML
 

@@ -11,6 +11,7 @@ from coremltools.models import datatypes
 from coremltools.models.neural_network import NeuralNetworkBuilder, quantization_utils
 
 import openane
+from openane.isa.footprint import footprints
 from tests.compiler.onnx_models import Network, assert_close, run_float32, run_golden
 
 SHAPE = (1, 4, 6, 6)
@@ -331,3 +332,39 @@ def test_weights_that_are_compressed_twice(tmp_path):
     x = np.random.default_rng(2).standard_normal((1, 64))
     [got] = run_golden(openane.compile(path), {"x": x}).values()
     assert_close({"y": got}, {"y": x @ dense.T})
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "form"),
+    [
+        ("linear", {}, "int8"),
+        ("linear", {"granularity": "per_tensor", "mode": "linear", "dtype": "uint8"}, "int8"),
+        ("linear", {"granularity": "per_block", "block_size": 16}, "blockwise"),
+        ("linear", {"dtype": "int4"}, "palette4"),
+        ("linear", {"mode": "linear"}, "fp16"),
+        ("palette", {"mode": "uniform", "nbits": 2}, "palette4"),
+        ("palette", {"mode": "uniform", "nbits": 6}, "palette8"),
+        ("palette", {"mode": "uniform", "nbits": 4, "enable_per_channel_scale": True}, "palette4"),
+        ("prune", {"target_sparsity": 0.6}, "sparse"),
+    ],
+)
+def test_compressed_weights_keep_their_form_and_values(tmp_path, method, options, form):
+    from coremltools.optimize import coreml as optimize
+
+    compress, settings = {
+        "linear": (optimize.linear_quantize_weights, optimize.OpLinearQuantizerConfig),
+        "palette": (optimize.palettize_weights, optimize.OpPalettizerConfig),
+        "prune": (optimize.prune_weights, optimize.OpMagnitudePrunerConfig),
+    }[method]
+    dense = np.random.default_rng(1).standard_normal((48, 64, 1)).astype("f4")
+    path = save(
+        tmp_path, lambda x: mb.conv(x=x, weight=dense), "mlprogram", (1, 64, 64),
+        minimum_deployment_target=ct.target.iOS18,
+    )  # fmt: skip
+    model = ct.models.MLModel(str(path), skip_model_load=True)
+    model = compress(model, optimize.OptimizationConfig(settings(**options)))
+    model.save(str(path := tmp_path / "compressed.mlpackage"))
+    kept, expanded = openane.compile(path), openane.compile(path, weights="fp16")
+    assert set(footprints(kept)) == {form} and set(footprints(expanded)) == {"fp16"}
+    [got], [wanted] = (run_golden(x, {"x": np.eye(64)}).values() for x in (kept, expanded))
+    np.testing.assert_allclose(got, wanted, rtol=2.0**-10, atol=2.0**-14)

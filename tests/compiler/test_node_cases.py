@@ -3,10 +3,10 @@
 import onnx
 import pytest
 
-from openane.compiler.frontends.onnx_operations import OPERATIONS
+from openane.compiler.frontends.onnx_reader import ALL_OPERATIONS as OPERATIONS
 from tests.compiler.node_cases import PAGE, PASSED, cases, outcomes, page
 
-WITHOUT_TESTS = {"ImageScaler", "ai.onnx.ml.ZipMap"}
+WITHOUT_TESTS = {"ImageScaler", *(kind for kind in OPERATIONS if "." in kind)}
 
 
 @pytest.mark.parametrize("kind", sorted(OPERATIONS.keys() - WITHOUT_TESTS))

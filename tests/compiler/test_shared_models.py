@@ -8,9 +8,10 @@ import pytest
 
 import openane
 from examples.resnet18 import build_resnet18, download_weights, normalise
+from openane.isa.footprint import footprints
 from tests.compiler.onnx_models import assert_close, run_float32
 from tests.shared import needs_shared
-from tests.shared_models import CASES, MODELS, data, relative_error
+from tests.shared_models import CASES, MODELS, SHUFFLENET, data, relative_error
 
 pytestmark = needs_shared
 CLASSIFIERS = [name for name, case in CASES.items() if case.labels]
@@ -79,11 +80,33 @@ def test_basic_pitch_is_as_close_as_fp16_audio_allows(name):
         assert error < (0.01 if unavoidable < 0.01 else unavoidable + 0.005)
 
 
-def test_quantized_activations_are_refused():
-    with pytest.raises(openane.InputError) as refusal:
-        openane.compile(MODELS / "onnx" / "shufflenet-v2-12-int8.onnx")
-    assert str(refusal.value).count("(QLinearConv)") == 56
-    assert "(com.microsoft.QLinearAdd)" in str(refusal.value)
+def test_quantised_shufflenet_names_the_photographs():
+    program = openane.compile(MODELS / SHUFFLENET.file)
+    assert all(task.int8_mode or task.unicast for task in program.tasks if task.convolves)
+    got = openane.Engine("golden").run(program, SHUFFLENET.inputs()).outputs["output"]
+    agreeing = np.count_nonzero(got.argmax(axis=1) == SHUFFLENET.reference()[""].argmax(axis=1))
+    print(f"shufflenet: {agreeing} of 5 as in onnxruntime")
+    assert agreeing >= 4
+
+
+@pytest.mark.long
+def test_quantised_shufflenet_gives_golden_bits_on_the_rtl():
+    program, image = openane.compile(MODELS / SHUFFLENET.file), SHUFFLENET.inputs()["input"][0]
+    with openane.Engine("rtl") as rtl, openane.Engine("golden") as golden:
+        assert_close(rtl.run(program, image).outputs, golden.run(program, image).outputs, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "weights"),
+    [
+        ("resnet8_int8", "int8", 73_728),
+        ("resnet8_palette4", "palette4", 73_728),
+        ("resnet8_sparse50", "sparse", 73_728),
+        ("squeezenet", "palette8", 1_231_552),
+    ],
+)
+def test_every_compressed_weight_streams_compressed(name, form, weights):
+    assert footprints(compiled(name))[form].weights >= weights
 
 
 @pytest.mark.parametrize("name", long_unless(CASES, QUICK_ON_RTL))
