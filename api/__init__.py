@@ -7,7 +7,7 @@ from openane.isa.errors import EngineFault, Error, InputError, ToolError
 
 if TYPE_CHECKING:
     from openane.compiler import compile_model as compile
-    from openane.host.engine import Engine, Result
+    from openane.host.engine import Engine, Result, Session
     from openane.isa.config import Config
     from openane.isa.containers import load
     from openane.isa.program import Program
@@ -21,6 +21,7 @@ __all__ = [
     "InputError",
     "Program",
     "Result",
+    "Session",
     "ToolError",
     "compile",
     "fit_table",
@@ -33,6 +34,7 @@ _HOMES = {
     "Engine": "host.engine.Engine",
     "Program": "isa.program.Program",
     "Result": "host.engine.Result",
+    "Session": "host.engine.Session",
     "compile": "compiler.compile_model",
     "fit_table": "isa.tables.fit_table",
     "load": "isa.containers.load",

@@ -1,17 +1,19 @@
 """Running programs on the golden model or on the RTL."""
 
-from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from openane.golden.device import GoldenDevice
 from openane.host.driver import Completion, DeviceHung, Driver, Progress
-from openane.host.inputs import Inputs, make_batch
+from openane.host.inputs import Batch, Inputs, as_fp16, make_batch
 from openane.host.loader import LoadedProgram
 from openane.host.preflight import check_program
+from openane.host.state import State
 from openane.isa.config import Config, load_config
 from openane.isa.device import Device
 from openane.isa.errors import EngineFault, InputError
@@ -64,25 +66,41 @@ class Engine:
         self._trace_tasks, self._stall_seed, self._progress = trace_tasks, stall_seed, progress
         self._session: tuple[Device, Driver] | None = None
         self._checked: list[Program] = []
+        self._loaded: LoadedProgram | None = None
         self._closed = False
 
     def run(self, program: Program, inputs: Inputs) -> Result:
         """Run once, or once for each item if the inputs have an extra leading axis."""
         self._check(program)
         batch = make_batch(program, inputs)
-        loaded = self.load(program)
-        outputs = {each.name: np.empty((len(batch), *each.shape), "f2") for each in program.outputs}
+        return self._run_batch(self.load(program), batch, State(program, {}))
+
+    def session(self, program: Program, state: Mapping[str, str] | None = None) -> "Session":
+        """Load a program once, for many runs. `state` maps inputs to the outputs that feed them.
+
+        State stays on the device from run to run. Loading another program ends the session.
+        """
+        self._check(program)
+        pairs = State(program, {} if state is None else state)
+        return Session(self, self.load(program), pairs)
+
+    def _run_batch(self, loaded: LoadedProgram, batch: Batch, state: State) -> Result:
+        program = loaded.program
+        fetched = [each for each in program.outputs if each.name not in state.outputs]
+        outputs = {each.name: np.empty((len(batch), *each.shape), "f2") for each in fetched}
         cycles, totals = 0, np.zeros((program.task_count, len(COUNTERS)), np.int64)
         for index in range(len(batch)):
             item = batch.item(index)
             for tensor in program.inputs:
-                loaded.write(tensor, item[tensor.name])
+                if tensor.name in item:
+                    loaded.write(tensor, item[tensor.name])
             label = f"item {index + 1} of {batch.size}, " if batch.size else ""
             done = self.execute(loaded, label=label)
             cycles += done.cycles
             totals += [astuple(each) for each in done.counters]
-            for tensor in program.outputs:
+            for tensor in fetched:
                 outputs[tensor.name][index] = loaded.read(tensor)
+            state.advance(loaded)
         return Result(
             outputs={name: batch.shape_output(values) for name, values in outputs.items()},
             cycles=cycles if self.backend == "rtl" else None,
@@ -94,7 +112,8 @@ class Engine:
     def load(self, program: Program, *, fill: int = 0) -> LoadedProgram:
         """The first half of `run`: check a program and make it the contents of memory."""
         self._check(program)
-        return LoadedProgram(self._open()[0], program, fill=fill)
+        self._loaded = LoadedProgram(self._open()[0], program, fill=fill)
+        return self._loaded
 
     def execute(self, loaded: LoadedProgram, *, label: str = "") -> Completion:
         """The second half: start the program that was loaded last, and wait for it."""
@@ -144,7 +163,7 @@ class Engine:
         )
 
     def _release(self) -> None:
-        session, self._session = self._session, None
+        session, self._session, self._loaded = self._session, None, None
         if session is not None:
             session[0].close()
 
@@ -158,3 +177,36 @@ class Engine:
             progress(f"Running {label}task {min(tasks + 1, count)} of {count}{clock}")
 
         return report
+
+
+class Session:
+    """A program that stays loaded, with its state. `Engine.session` makes one."""
+
+    def __init__(self, engine: Engine, loaded: LoadedProgram, state: State) -> None:
+        self._engine, self._loaded, self._state = engine, loaded, state
+        program = loaded.program
+        fed = tuple(each for each in program.inputs if each.name not in state.inputs)
+        self._stateless = replace(program, inputs=fed)
+
+    def run(self, inputs: Inputs) -> Result:
+        """As `Engine.run`, without the state's inputs and outputs. A batch runs in order."""
+        loaded = self._current()
+        if isinstance(inputs, Mapping) and (kept := sorted(self._state.inputs.keys() & inputs)):
+            raise InputError(f"input {kept[0]!r} is state; set it with the session's write")
+        return self._engine._run_batch(loaded, make_batch(self._stateless, inputs), self._state)
+
+    def read(self, name: str) -> np.ndarray:
+        """What the next run will see as this input. State starts out as zeros."""
+        return self._current().read(self._state.tensor(name))
+
+    def write(self, name: str, values: ArrayLike) -> None:
+        """Set a state by its input's name, to an array of its shape or to one number."""
+        tensor, array = self._state.tensor(name), as_fp16(values, f"state {name!r}")
+        if array.ndim and array.shape != tensor.shape:
+            raise InputError(f"state {name!r} has shape {tensor.shape}, not {array.shape}")
+        self._current().write(tensor, np.broadcast_to(array, tensor.shape))
+
+    def _current(self) -> LoadedProgram:
+        if self._engine._loaded is not self._loaded:
+            raise InputError("this session has ended: its engine stopped or loaded another program")
+        return self._loaded
