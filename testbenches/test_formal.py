@@ -68,7 +68,7 @@ def run(folder, proof, options):
         "read_verilog dut.v; proc",
         *(f"expose dut/w:{name}" for name in proof.exposed.split()),
         f"read_verilog -formal -sv {proof.defines} {proof.file}.sv",
-        "hierarchy -top properties; proc; flatten; prep -top properties; setundef -undriven -anyseq",
+        "prep -flatten -top properties; setundef -undriven -anyseq",
     ]
     files = ["dut.v", f"{proof.file}.sv", "protocols.svh"]
     sections = ["[options]", options, "[script]", *script, "[files]", *files]

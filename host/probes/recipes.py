@@ -109,7 +109,7 @@ def fold(recipe: Record, tables: Tables) -> Plan:
 
     def response(engine: Engine, x: float, bias: float, offset: float) -> float:
         source = shaping.placeholder("x", (1, 1, 1, 1))
-        y = arithmetic.affine(products.conv(source, [[[[w]]]], [bias]), s, offset)
+        y = arithmetic.affine(products.conv(source, [[[[w]]]], np.array([bias])), s, offset)
         program, _ = build(Model(Graph((source,), {"y": y})), engine.config)
         return engine.run(program, x).outputs["y"].item() if program.task_count == 1 else math.nan
 
