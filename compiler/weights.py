@@ -100,16 +100,26 @@ def _coded(conv: Conv, reads_int8: bool) -> Weights | None:
             "f2"
         )
         return _with_gains(conv, gains, arrays, fields)
+    is_live = _is_live(conv)
+    # Quantisers give a dead channel so tiny a scale that its bias would fill the accumulator.
+    arrays["weights"][~is_live] = coding.zero
+    scales = np.where(is_live[:, None], scales, np.abs(scales).max())
     if reads_int8 and conv.suits_int8_mode:
         factors = scales[:, 0] / INT8_PRODUCT_UNIT
         return _with_factors(conv, factors, arrays, fields | {"int8_mode": 1})
     factors = scales[:, 0] / INT8_WEIGHT_UNIT
-    is_live = conv.weights.any(axis=(1, 2, 3))
     if conv.gains is not None:
         excess = (-_bits(np.abs(factors)) - conv.gains)[is_live]
         if ((excess >= _SPARE_BITS) | (excess < -_MOST_SHORTFALL)).any():
             return _indexed(conv, coding, codes)  # the same codes, with a gain that can be chosen
     return _with_factors(conv, factors, arrays, fields)
+
+
+def _is_live(conv: Conv) -> np.ndarray:
+    """Whether each channel's products can show beside its bias, which is stored as fp16."""
+    sums = np.abs(conv.weights).sum(axis=(1, 2, 3))
+    hidden = 0 if conv.input_zero is None else np.abs(conv.bias) * 2.0**-11 / 255
+    return np.asarray(sums > hidden)
 
 
 def _indexed(conv: Conv, coding: Coding, codes: np.ndarray) -> Weights | None:

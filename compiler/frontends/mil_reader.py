@@ -1,6 +1,5 @@
 """Reading a Core ML ML Program, through the MIL loader of coremltools."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,22 +54,14 @@ def _flat(inputs: Any) -> list[Any]:
 
 
 def _codings(op: Any, values: dict[str, Any]) -> list[Coding]:
-    def given(name: str, reader: Any = op) -> Any:
-        return values[reader.inputs[name].name] if name in reader.inputs else 0
-
-    def scaled(table: Any, scaler: Any) -> list[Coding]:
-        scales = np.asarray(given("scale", scaler), np.float64).reshape(-1, 1)
-        return [replace(each, scales=scales) for each in palette_codings(table)]
+    def given(name: str) -> Any:
+        return values[op.inputs[name].name] if name in op.inputs else 0
 
     match op.op_type:
         case "constexpr_affine_dequantize":
             return linear_codings(given("quantized_data"), given("scale"), given("zero_point"))
         case "constexpr_blockwise_shift_scale":
-            found = linear_codings(given("data"), given("scale"), given("offset"))
-            is_table = op.data.op.op_type == "constexpr_lut_to_dense"
-            return scaled(given("data"), op) + found if is_table else found
-        case "constexpr_lut_to_dense" if op.lut.op.op_type == "constexpr_blockwise_shift_scale":
-            return scaled(given("data", op.lut.op), op.lut.op) + palette_codings(given("lut"))
+            return linear_codings(given("data"), given("scale"), given("offset"))
         case "constexpr_lut_to_dense":
             return palette_codings(given("lut"))
         case "constexpr_sparse_to_dense":

@@ -344,7 +344,7 @@ def test_weights_that_are_compressed_twice(tmp_path):
         ("linear", {"mode": "linear"}, "fp16"),
         ("palette", {"mode": "uniform", "nbits": 2}, "palette4"),
         ("palette", {"mode": "uniform", "nbits": 6}, "palette8"),
-        ("palette", {"mode": "uniform", "nbits": 4, "enable_per_channel_scale": True}, "palette4"),
+        ("palette", {"mode": "uniform", "nbits": 4, "enable_per_channel_scale": True}, "fp16"),
         ("prune", {"target_sparsity": 0.6}, "sparse"),
     ],
 )

@@ -186,3 +186,12 @@ def test_a_size_without_int8_refuses_by_name():
     net = Quantized()
     with pytest.raises(openane.InputError, match="option int8, which size 'ulx3s'"):
         compile_proto(net.model(net.dq(net.q(net.input(2, 4)))), "ulx3s")
+
+
+def test_a_dead_channel_keeps_its_bias_and_the_layer_its_mode():
+    net = Quantized("QOperator")
+    stored, scales, zeros = net.weights((6, 4, 1, 1), ZEROS[2], 6, 4)
+    scales[2], bias = 2e-8, np.array([0, 0, 2**31 - 2**20, 0, 0, 0], np.int32)
+    x = net.q(net.input(1, 4, 5, 5))
+    y = net.QLinearConv(x, *net.counts, stored // 4, scales, zeros, *net.counts, bias)
+    assert modes(check(net, y)) == [1]
