@@ -17,7 +17,7 @@ from openane.isa.layers import copy_task, describe
 from openane.isa.program import Buffer, Program
 from openane.isa.registers import BARS
 from openane.isa.task import Task
-from openane.isa.views import padded_view, stored_shape, view_of
+from openane.isa.views import Shape, element_shape, is_int8, padded_view, stored_shape, view_of
 
 _DESCRIPTOR_ROOM = 1024
 
@@ -77,7 +77,7 @@ def _element(got: np.ndarray, wanted: np.ndarray) -> str:
 
 def _steps(engine: Engine, program: Program, item: Mapping[str, np.ndarray]) -> Iterator[_Step]:
     """Run one task at a time, and yield its result and counts. L2 lasts from one to the next."""
-    shapes = [stored_shape(t, "result") for t in program.tasks if view_of(t, "result").bar is None]
+    shapes = [_planes(t) for t in program.tasks if view_of(t, "result").bar is None]
     room = max((prod(shape[:3]) * padded_view(0, shape).row for shape in shapes), default=0)
     loaded = engine.load(
         replace(program, buffers=(*program.buffers, Buffer(_DESCRIPTOR_ROOM + room)))
@@ -92,15 +92,24 @@ def _steps(engine: Engine, program: Program, item: Mapping[str, np.ndarray]) -> 
         yield _result(engine, loaded, task), (counters.saturated, counters.infinite)
 
 
+def _planes(task: Task) -> Shape:
+    """The shape of the result's halfwords, with interleaved channels side by side in its rows."""
+    groups, channels, rows, columns = stored_shape(task, "result")
+    lanes = view_of(task, "result").interleave
+    return groups, -(-channels // lanes), rows, columns * lanes
+
+
 def _result(engine: Engine, loaded: LoadedProgram, task: Task) -> np.ndarray:
     view, shape = view_of(task, "result"), stored_shape(task, "result")
     if view.bar is None:  # the host cannot read L2, so one more task copies it to the spare buffer
-        spare, copy = loaded.bases[-1], padded_view(0, shape, _DESCRIPTOR_ROOM)
-        descriptor = encode(replace(copy_task(view, copy, shape), eon=1))
+        spare, copy = loaded.bases[-1], padded_view(0, _planes(task), _DESCRIPTOR_ROOM)
+        elements = element_shape(task, "result") if is_int8(task, "result") else _planes(task)
+        copying = copy_task(replace(view, interleave=1), copy, elements, task.result_type)
+        descriptor = encode(replace(copying, eon=1))
         loaded.device.write_memory(spare, descriptor)
         loaded.request = Request(spare, len(descriptor) // 4, 1, (spare,) * BARS)
         engine.execute(loaded)
-        view = copy
+        view = replace(copy, interleave=view.interleave)
     assert view.bar is not None
     start = loaded.request.bars[view.bar] + view.offset
     raw = loaded.device.read_memory(start, view.end(shape) - view.offset)

@@ -12,7 +12,7 @@ from openane.isa.descriptor import changed_fields
 from openane.isa.extensions import extensions_used
 from openane.isa.program import CONSTANTS_BAR, SCRATCH_BAR, STREAM_BAR, Program
 from openane.isa.task import Place, Task
-from openane.isa.views import Operand, operands, stored_shape, view_of
+from openane.isa.views import Operand, element_shape, is_int8, operands, view_of
 from openane.perf.report import task_rows
 
 FORMAT = 1
@@ -101,4 +101,5 @@ def _operand(task: Task, operand: Operand) -> str:
     where = "L2" if view.bar is None else f"BAR {view.bar}"
     offset = f"+{view.offset:#x}" if view.offset else ""
     kept = ", kept" if operand == "source1" and task.source1_place == Place.KEEP else ""
-    return f"{'x'.join(map(str, stored_shape(task, operand)))} in {where}{offset}{kept}"
+    shape = "x".join(map(str, element_shape(task, operand))) + " int8" * is_int8(task, operand)
+    return f"{shape} in {where}{offset}{kept}"
