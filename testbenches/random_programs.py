@@ -6,7 +6,7 @@ python -m testbenches.random_programs --seeds 0:100 --config small --stalls
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,8 +31,9 @@ class Outcome:
     bars: tuple[int, ...]
 
 
-def run_case(engine: Engine, case: Case) -> Outcome:
+def run_case(engine: Engine, case: Case, **request: int) -> Outcome:
     loaded = engine.load(case.program, fill=UNWRITTEN)
+    loaded.request = replace(loaded.request, **request)
     for tensor in case.program.inputs:
         loaded.write(tensor, case.inputs[tensor.name])
     try:
