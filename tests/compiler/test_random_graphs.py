@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import openane
 from openane.compiler.evaluate import evaluate
@@ -9,7 +10,7 @@ from openane.compiler.frontends.model import InputSizes
 from openane.compiler.frontends.onnx_reader import translate_onnx
 from openane.compiler.passes.fusion import fuse
 from openane.compiler.passes.legalize import legalize
-from tests.compiler.onnx_models import assert_close, compile_proto, run_float32, run_golden
+from tests.compiler.onnx_models import Network, assert_close, compile_proto, run_float32, run_golden
 from tests.compiler.random_graphs import RandomGraph
 
 CRAMPED = openane.Config(cores=4, lanes=16, kmem_bytes=1024, l2_bytes=4096)
@@ -59,3 +60,49 @@ def test_random_graphs_on_the_rtl():
 def test_many_random_graphs(first):
     for seed in range(first, first + 100):
         check_graph(seed)
+
+
+def quantised(model, seed):
+    """The model in the QDQ form: with int8 weights, and most of its tensors rounded to 8 bits."""
+    rng, graph, net = np.random.default_rng(seed), model.graph, Network()
+    constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    net.constants += graph.initializer
+    schemes, renamed = [(0.0313, np.uint8(120))] * 3 + [(0.0471, np.int8(-9))], {}
+
+    def round_sometimes(name):
+        if rng.random() < 0.7:
+            counts = schemes[rng.integers(len(schemes))]
+            stored = net.QuantizeLinear(name, *counts, name=f"{name}.q")
+            renamed[name] = net.DequantizeLinear(stored, *counts, name=f"{name}.dq")
+
+    for each in graph.input:
+        round_sometimes(each.name)
+    net.inputs += graph.input
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        if (
+            node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")
+            and node.input[1] in constants
+        ):
+            scale = np.abs(weights := constants[node.input[1]]).max() / 127
+            stored = np.rint(weights / scale).astype(np.int8)
+            node.input[1] = net.DequantizeLinear(stored, scale, name=f"{node.name}.weights")
+        net.nodes.append(node)
+        round_sometimes(node.output[0])
+    return net.model(*(renamed.get(each.name, each.name) for each in graph.output))
+
+
+def check_quantised_graph(seed):
+    model, inputs = make(seed)
+    model = quantised(model, seed)
+    got = run_golden(compile_proto(model), inputs)
+    # A value near a tie may round the other way, and later layers spread that step.
+    for name, exact in run_float32(model, inputs).items():
+        errors = np.abs(got[name] - exact) / max(1, np.abs(exact).max())
+        assert got[name].shape == exact.shape and errors.mean() < 0.01
+    assert_close(run_golden(compile_proto(model, CRAMPED), inputs, CRAMPED), got, tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_quantised_graph(seed):
+    check_quantised_graph(seed)
