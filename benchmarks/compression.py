@@ -39,7 +39,7 @@ def main() -> None:
         dense = cycles(LINEAR.compile())[0]
         for workload, form, target in FORMS:
             add(workload.name, form, dense, cycles(workload.compile(weights=form))[0], target)
-        for workload in (attention(12, 1, 64), attention(12, 128, 128)):
+        for workload in (attention(12, 1, 64), attention(12, 16, 64), attention(12, 128, 128)):
             # The same engine runs a program that was compiled to do without the path.
             without = replace(workload, config=replace(engine.config, l2_kernels=False))
             add(
