@@ -15,12 +15,17 @@ from openane.isa.registers import (
     BARS,
     COUNTERS,
     DEFAULT_WATCHDOG,
+    EVENT_DEPTH,
     HEALTHY,
     IDENTITY,
     LOG_DEPTH,
+    PUSH_SLOT_BIT,
     QUEUES,
+    SLOT_REGISTERS,
+    SLOTS,
     TM,
     TQ,
+    VERSION,
     Cause,
     Counters,
     Extra,
@@ -30,7 +35,7 @@ from openane.isa.task import Task
 
 _decode = lru_cache(maxsize=4096)(decode)
 _QUEUE_STORAGE = [
-    *TQ,
+    *(each for each in TQ if each != TQ.VACANT),
     *(first + 4 * bar for first in (TQ.BAR1, TQ.BAR2) for bar in range(BARS)),
 ]
 _STORAGE = frozenset(
@@ -38,6 +43,7 @@ _STORAGE = frozenset(
     + [Extra.WATCHDOG, Extra.LOG_ENABLE]
     + [queue_register(queue, offset) for queue in range(QUEUES) for offset in _QUEUE_STORAGE]
 )
+_VACANT = {queue_register(queue, TQ.VACANT): queue for queue in range(QUEUES)}
 
 
 class GoldenDevice:
@@ -47,13 +53,18 @@ class GoldenDevice:
         config = config or Config()
         self._datapath = Datapath(config)
         self._running: Iterator[Counters] | None = None
-        self._events: deque[int] = deque()
+        self._place = (0, 0)  # the running run's queue and slot
+        # For each queue, ADDR and INFO by slot, oldest first.
+        self._waiting: list[dict[int, tuple[int, int]]] = [{} for _ in range(QUEUES)]
+        self._priorities = [0] * QUEUES
+        self._events: deque[dict[int, int]] = deque()
         self._log: deque[tuple[int, ...]] = deque()
         logs = (size.bit_length() - 1 for size in config.sizes().values())
         self._registers: dict[int, int] = {
             TM.ERROR1: HEALTHY,
             TM.ERROR2: HEALTHY,
             Extra.IDENTITY: IDENTITY,
+            Extra.VERSION: VERSION,
             Extra.SIZE: sum(log << 6 * index for index, log in enumerate(logs)),
             Extra.OPTIONS: sum(on << bit for bit, on in enumerate(config.options().values())),
             Extra.WATCHDOG: DEFAULT_WATCHDOG,
@@ -62,15 +73,18 @@ class GoldenDevice:
     def read_register(self, offset: int) -> int:
         if 0 <= offset - Extra.LOG_RECORD < 4 * len(COUNTERS) and self._log:
             return self._log[0][(offset - Extra.LOG_RECORD) // 4]
+        if (queue := _VACANT.get(offset)) is not None:
+            running = [self._place[1]] if self._running and self._place[0] == queue else []
+            return SLOTS - len({*self._waiting[queue], *running})
         match offset:
             case TM.STATUS:
                 return int(self._running is None)
             case TM.EVT0_COUNT:
                 return len(self._events)
-            case TM.EVT0_INFO if self._events:
-                return self._events[0]
+            case TM.EVT0_INFO | TM.EVT0_WORD1 if self._events:
+                return self._events[0][offset]
             case TM.EVT0_WORD3 if self._events:
-                self._events.popleft()
+                return self._events.popleft()[offset]
             case Extra.LOG_COUNT:
                 return len(self._log)
         return self._registers.get(offset, 0)
@@ -80,8 +94,8 @@ class GoldenDevice:
             self._registers[offset] = value & 0xFFFFFFFF
         elif offset == Extra.LOG_POP and self._log:
             self._log.popleft()
-        elif offset == TM.PUSH and self._running is None:
-            self._push(value >> 8 & QUEUES - 1)
+        elif offset == TM.PUSH:
+            self._push(value >> 8 & QUEUES - 1, value >> PUSH_SLOT_BIT & 1, value & 0x1F)
 
     def map_memory(self, size: int) -> None:
         self._datapath.map_memory(size)
@@ -96,14 +110,15 @@ class GoldenDevice:
         logging = self.read_register(Extra.LOG_ENABLE) & 1
         if self._running is None or (logging and len(self._log) == LOG_DEPTH):
             return
+        cause = detail = 0
         try:
             counters = next(self._running, None)
         except (EngineFault, DescriptorError) as fault:
             task, counters = self._registers[Extra.TASK], None
-            self._registers |= {TM.ERROR1: fault.cause, TM.ERROR2: task, TM.ERROR3: fault.detail}
+            cause, detail = fault.cause, fault.detail
+            self._registers |= {TM.ERROR1: cause, TM.ERROR2: task, TM.ERROR3: detail}
         if counters is None:
-            self._running = None
-            self._events.append(self._registers[TM.COMMITTED])
+            self._end_run(cause, detail)
             return
         self._registers[Extra.TASK] += 1
         if logging:
@@ -117,15 +132,36 @@ class GoldenDevice:
             raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
         return self._datapath.memory[address : address + size]
 
-    def _push(self, queue: int) -> None:
-        last_word, count = divmod(self.read_register(TM.INFO), 1 << 16)
-        if not count:
-            return
-        bars = [self.read_register(queue_register(queue, TQ.BAR1 + 4 * n)) for n in range(BARS)]
-        nid = self.read_register(queue_register(queue, TQ.NID1)) >> 8 & 0xFF
+    def _push(self, queue: int, slot: int, priority: int) -> None:
         self._registers |= {TM.ERROR1: HEALTHY, TM.ERROR2: HEALTHY, TM.ERROR3: 0}
-        self._registers |= {TM.COMMITTED: nid << 16, Extra.TASK: 0}
-        self._running = self._walk(self.read_register(TM.ADDR), last_word + 1, count, bars)
+        if (info := self.read_register(TM.INFO)) & 0xFFFF:
+            self._waiting[queue].pop(slot, None)
+            self._waiting[queue][slot] = self.read_register(TM.ADDR), info
+            self._priorities[queue] = priority
+            self._start_next()
+
+    def _start_next(self) -> None:
+        queues = [queue for queue in range(QUEUES) if self._waiting[queue]]
+        if self._running or not queues:
+            return
+        queue = min(queues, key=self._priorities.__getitem__)
+        slot = next(iter(self._waiting[queue]))
+        address, info = self._waiting[queue].pop(slot)
+        first_bar = queue_register(queue, SLOT_REGISTERS[slot].bars)
+        bars = [self.read_register(first_bar + 4 * number) for number in range(BARS)]
+        self._place, self._registers[Extra.TASK] = (queue, slot), 0
+        self._running = self._walk(address, (info >> 16) + 1, info & 0xFFFF, bars)
+
+    def _end_run(self, cause: int, detail: int) -> None:
+        queue, slot = self._place
+        nid = self.read_register(queue_register(queue, SLOT_REGISTERS[slot].nid)) >> 8 & 0xFF
+        self._running, self._registers[TM.COMMITTED] = None, nid << 16
+        if len(self._events) < EVENT_DEPTH:
+            outcome = self._registers[Extra.TASK] << 16 | cause
+            self._events.append(
+                {TM.EVT0_INFO: nid << 16, TM.EVT0_WORD1: outcome, TM.EVT0_WORD3: detail}
+            )
+        self._start_next()
 
     def _walk(self, address: int, words: int, count: int, bars: list[int]) -> Iterator[Counters]:
         for left in reversed(range(count)):

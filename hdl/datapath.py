@@ -16,7 +16,16 @@ from openane.hdl.kernel.l2_path import L2Path
 from openane.hdl.neural.engine import NeuralEngine
 from openane.hdl.planar.engine import PlanarEngine
 from openane.hdl.reuse import HeldInReset
-from openane.hdl.streams import assign, count_ones, fires, forward, named, without_reset
+from openane.hdl.streams import (
+    assign,
+    count_ones,
+    fires,
+    forward,
+    named,
+    registered,
+    steady,
+    without_reset,
+)
 from openane.hdl.tile.destination_dma import DestinationDma
 from openane.hdl.tile.keeper import Keeper
 from openane.hdl.tile.l2 import L2
@@ -73,10 +82,11 @@ class Datapath(wiring.Component):
         }
         self._move_tensors(m)
         for name, unit in self.units.items():
-            runs = named(m, f"{name}_runs", phase.running & chosen[name])
+            is_chosen = steady(m, f"{name}_chosen", chosen[name])
+            runs = named(m, f"{name}_runs", phase.running & is_chosen)
             m.submodules[name] = HeldInReset(named(m, f"{name}_rests", ~runs))(unit)
             connect(m, flipped(self.task), unit.task)
-            self._attach(m, unit, runs)
+            self._attach(m, unit, is_chosen, runs)
 
         neural = self.units["neural"]
         self._fetch_kernels(m, neural.memory)
@@ -139,25 +149,29 @@ class Datapath(wiring.Component):
                 ),
             ]
 
-    def _attach(self, m: Module, unit: Any, runs: Signal) -> None:
+    def _attach(self, m: Module, unit: Any, is_chosen: Signal, runs: Signal) -> None:
+        """The tile DMAs are in reset whenever the unit is, so only its report needs `runs`."""
         ports = unit.sources if "sources" in unit.signature.members else [unit.source]
         results, report = self.destination.results, unit.report
         for port, dma in zip(ports, self.sources, strict=False):
             m.d.comb += [
                 port.rows.payload.eq(dma.source.rows.payload),
-                port.rows.valid.eq(dma.source.rows.valid & runs),
-                port.spans.ready.eq(dma.source.spans.ready & runs),
+                port.rows.valid.eq(dma.source.rows.valid & is_chosen),
+                port.spans.ready.eq(dma.source.spans.ready & is_chosen),
             ]
-            with m.If(runs):
+            with m.If(is_chosen):
                 m.d.comb += assign(dma.source.spans, valid=port.spans.valid, payload=port.spans.p)
                 m.d.comb += dma.source.rows.ready.eq(port.rows.ready)
         m.d.comb += unit.results.ready.eq(results.ready)
-        with m.If(runs):
+        with m.If(is_chosen):
             vector = unit.results.p.values
             m.d.comb += [
                 results.valid.eq(unit.results.valid),
                 results.p.span.eq(unit.results.p.span),
                 results.p.values.eq(vector),
+            ]
+        with m.If(runs):
+            m.d.comb += [
                 self.phase.done.eq(report.done & ~self.destination.busy),
                 self.progress.eq(report.computes | report.progress | fires(results)),
                 *assign(
@@ -170,8 +184,18 @@ class Datapath(wiring.Component):
 
     def _count_infinities(self, m: Module) -> None:
         results, width = self.destination.results, self.config.result_width
-        m.d.sync += self.increments.infinite.eq(0)
-        with m.If(named(m, "counts", fires(results) & ~self.phase.keeping)):
-            flags = Cat(each[:15] == fp16.INFINITY for each in values(results.p.values)[:width])
-            used = run_mask(results.p.span.slot, results.p.span.count, ROW_VALUES)[:width]
+        counts = named(m, "counts", fires(results) & ~self.phase.keeping)
+        flags = Cat(each[:15] == fp16.INFINITY for each in values(results.p.values)[:width])
+        flags, slot, count = (
+            registered(m, f"counted_{name}", each, counts)
+            for name, each in (
+                ("flags", flags),
+                ("slot", results.p.span.slot),
+                ("count", results.p.span.count),
+            )
+        )
+        has_flags = Signal()
+        m.d.sync += [has_flags.eq(counts), self.increments.infinite.eq(0)]
+        with m.If(has_flags):
+            used = run_mask(slot, count, ROW_VALUES)[:width]
             m.d.sync += self.increments.infinite.eq(count_ones(named(m, "infinite", flags & used)))

@@ -83,8 +83,16 @@ class Format:
         normal, shift = fp16.normalise(m, name, count)
         return self._round(m, name, negative, len(count) - 1 - shift + unit, normal)
 
+    def from_long_integer(
+        self, p: Pipeline, name: str, negative: Any, count: Any, unit: Any
+    ) -> Float:
+        """`from_integer` over as many stages as the length of `count` needs."""
+        negative, unit = p.keep(f"{name}_sign", negative), p.keep(f"{name}_unit", unit)
+        normal, shift = fp16.normalise(p.m, name, count, p=p, needed=self.precision + 1)
+        return self._round(p.m, name, negative(), len(count) - 1 - shift + unit(), normal)
+
     def add(self, p: Pipeline, name: str, a: Float, b: Float) -> Float:
-        """a + b. This takes three stages."""
+        """a + b. This takes four stages."""
         m, width = p.m, self.precision + GUARD_BITS
         a_leads = named(m, f"{name}_a_leads", outweighs(a, b))
         big, small = p.cut(
@@ -101,7 +109,7 @@ class Format:
         (exact,) = p.cut(**{f"{name}_exact": big._replace(significand=total)})
 
         unit = exact.exponent - (width - 1)
-        result = self.from_integer(m, name, exact.negative, exact.significand, unit)
+        result = self.from_long_integer(p, name, exact.negative, exact.significand, unit)
         return p.cut(**{name: result})[0]
 
     def multiply(self, p: Pipeline, name: str, a: Float, b: Float) -> Float:

@@ -9,6 +9,7 @@ from openane.hdl.streams import named
 ONE = 0x3C00
 INFINITY = 0x7C00
 LOWEST = 0xFFFF
+STEPS_A_STAGE, LONG_STEP = 3, 128
 UNIT_EXPONENT = 25
 """A value is `significand(x) * 2 ** (exponent(x) - UNIT_EXPONENT)`."""
 
@@ -31,16 +32,28 @@ def ordered(x: Any) -> Value:
     return x ^ Mux(x[15], 0xFFFF, 0x8000)
 
 
-def normalise(m: Module, name: str, magnitude: Any) -> tuple[Signal, Signal]:
-    """Shift left until the top bit is set. Returns the result and the distance."""
-    width, steps = len(magnitude), []
-    for power in reversed(range((width - 1).bit_length())):
-        distance = 1 << power
+def normalise(
+    m: Module, name: str, magnitude: Any, *, p: Any = None, needed: int | None = None
+) -> tuple[Signal, Signal]:
+    """Shift left until the top bit is set. Returns the result and the distance.
+
+    With a pipeline `p`, a stage ends after every third step and every long one.
+    With `needed`, only that many leading
+    bits are exact, and the rest just tell whether any was set.
+    """
+    steps: Any = Cat()
+    for power in reversed(range((len(magnitude) - 1).bit_length())):
+        distance, width = 1 << power, len(magnitude)
         magnitude = named(m, f"{name}_before{distance}", magnitude)
         is_clear = named(m, f"{name}_by{distance}", magnitude[width - distance :] == 0)
         magnitude = Mux(is_clear, magnitude.shift_left(distance)[:width], magnitude)
-        steps.append(is_clear)
-    return named(m, name, magnitude), named(m, f"{name}_shift", Cat(reversed(steps)))
+        steps = Cat(is_clear, steps)
+        if needed and (spare := width - needed - distance + 1) > 1:
+            whole = named(m, f"{name}_after{distance}", magnitude)
+            magnitude = Cat(whole[:spare].any(), whole[spare:])
+        if p and power and (len(steps) % STEPS_A_STAGE == 0 or distance >= LONG_STEP):
+            magnitude, steps = p.cut(**{f"{name}_so_far": magnitude, f"{name}_steps": steps})
+    return named(m, name, magnitude), named(m, f"{name}_shift", steps)
 
 
 def pack(m: Module, negative: Any, top: Any, power: Any) -> Value:
@@ -48,11 +61,11 @@ def pack(m: Module, negative: Any, top: Any, power: Any) -> Value:
 
     Ties go away from zero, so lower bits never matter. `top` is normalised or 0.
     """
-    biased = named(m, "biased", power + 15)
-    lost = named(m, "lost", Mux(biased > 0, 0, Mux(biased < -11, 12, (1 - biased)[:4]))[:4])
-    rounded = named(m, "rounded", ((top >> lost) + 1)[1:])
+    power = named(m, "power", power)
+    is_normal = named(m, "is_normal", power >= -14)
+    lost = named(m, "lost", Mux(is_normal, 0, (-14 - power)[:4]))
     # The hidden bit, and a carry out of the fraction, add themselves to the exponent field.
-    field = Mux(biased > 0, (biased - 1)[:5], 0)
-    bits = named(m, "bits", (Cat(Const(0, 10), field) + rounded)[:15])
-    magnitude = Mux(biased > 30, INFINITY, bits)
-    return Mux((top == 0) | ((biased <= 30) & (bits == 0)), 0, Cat(magnitude, negative))
+    field = Mux(is_normal, (power + 14)[:5], 0)
+    bits = named(m, "bits", (Cat(1, Const(0, 10), field) + (top >> lost))[1:16])
+    magnitude = Mux(power > 15, INFINITY, bits)
+    return Mux(~top[-1] | (power < -25), 0, Cat(magnitude, negative))

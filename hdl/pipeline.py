@@ -7,7 +7,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 
 from openane.hdl.streams import has_room, named, registered
 
-MOST_STAGES = 20
+MOST_STAGES = 24
 
 
 class Pipeline:

@@ -39,6 +39,29 @@ class Queue(wiring.Component):
         return m
 
 
+def decoupled(m: Module, name: str, source: Any) -> Any:
+    """`source` a cycle later, with registers on every wire, so that no timing path crosses it."""
+    sink = stream.Signature(source.payload.shape()).create(path=(name,))
+    spare = Signal(len(Value.cast(sink.payload)), name=f"{name}_spare", reset_less=True)
+    is_full = Signal(name=f"{name}_is_full")
+    moves = named(m, f"{name}_moves", has_room(sink))
+    m.d.comb += source.ready.eq(~is_full)
+    m.d.sync += is_full.eq(~moves & (is_full | source.valid))
+    with m.If(moves):
+        m.d.sync += sink.valid.eq(is_full | source.valid)
+    with m.If(named(m, f"{name}_keeps", source.valid & ~is_full)):
+        m.d.sync += spare.eq(source.payload)
+    with m.If(named(m, f"{name}_loads", moves & (is_full | source.valid))):
+        m.d.sync += Value.cast(without_reset(sink.payload)).eq(Mux(is_full, spare, source.payload))
+    return sink
+
+
+def tally(m: Module, count: Signal, up: Any, down: Any) -> None:
+    """Count up and down, with the late signals behind the adders and not before them."""
+    with m.If(up != down):
+        m.d.sync += count.eq(Mux(up, count + 1, count - 1))
+
+
 def fires(port: Any) -> Value:
     """Whether a stream transfers in this cycle."""
     return port.valid & port.ready
@@ -82,6 +105,21 @@ def registered(m: Module, name: str, value: Any, enable: Any, cycles: int = 1) -
             m.d.sync += register.eq(value)
         value = register
     return value
+
+
+def steady(m: Module, name: str, value: Any) -> Any:
+    """A function of the task's fields, from a register. They settle a cycle before a phase runs."""
+    register = Signal(value.shape(), name=name, reset_less=True)
+    m.d.sync += register.eq(value)
+    return register
+
+
+def first_set(bits: Any) -> Value:
+    """The number of the lowest bit that is set, from a tree and not a chain."""
+    if len(bits) == 1:
+        return Cat()
+    half = 1 << (len(bits) - 1).bit_length() - 1
+    return Mux(bits[:half].any(), first_set(bits[:half]), first_set(bits[half:]) | half)
 
 
 def smaller(a: Any, b: Any) -> Value:

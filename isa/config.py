@@ -80,6 +80,11 @@ class Config:
         """Positions that a bypass or pooling task handles at a time."""
         return min(self.lanes, ROW_VALUES)
 
+    @property
+    def expands_serially(self) -> bool:
+        """Whether coefficients load a byte a cycle for each core, which is all the bus can give."""
+        return self.cores >= self.bus_bytes and not self.compression
+
     def sizes(self) -> dict[str, int]:
         """The five numbers that define this size, as a configuration file names them."""
         return {key: getattr(self, key) for key in _RANGES}
@@ -94,7 +99,7 @@ CONFIGS = {
     "medium": Config(cores=4, lanes=64, bus_bits=256, name="medium"),
     "small": Config(cores=2, lanes=8, bus_bits=64, name="small"),
     "ulx3s": Config(
-        cores=2, lanes=16, kmem_bytes=16 * KIB, l2_bytes=128 * KIB, bus_bits=32, name="ulx3s",
+        cores=4, lanes=8, kmem_bytes=16 * KIB, l2_bytes=128 * KIB, bus_bits=32, name="ulx3s",
         int8=False, compression=False, l2_kernels=False,
     ),
 }  # fmt: skip

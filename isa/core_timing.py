@@ -23,11 +23,11 @@ from openane.isa.task import Nonlinear, Task
 from openane.isa.traffic import ROUND_TRIP, Phase, Route, beat_cycles, cut, memory_bandwidth
 from openane.isa.views import operands
 
-_START, _END, _IDLE_ROUND = 20, 21, 15
-_TABLE_DELAY, _TABLE_SWITCH, _SCALE_DELAY = 15, 3, 7
+_START, _END, _IDLE_ROUND = 25, 26, 15
+_TABLE_DELAY, _TABLE_SWITCH, _SCALE_DELAY = 20, 4, 7
 _PASS_DELAY, _LOAD_DELAY, _PADDING_STEPS = 3, 4, 4
 _JOBS_AHEAD = 10
-_BUFFERED_WORDS = 16
+_BUFFERED_WORDS, _SERIAL_STEPS = 16, 18
 _MODELLED_GROUPS = 16
 
 
@@ -178,6 +178,7 @@ class _Timeline:
         self.latency, self.uses_bus = (_START if in_l2 else ROUND_TRIP), not in_l2
         self.capacity = config.kmem_bytes // 2 // OCTET
         self.buffered = _BUFFERED_WORDS * max(config.bus_bytes, 32)
+        self.word_steps = _SERIAL_STEPS if config.expands_serially else 1
         self.busy = np.zeros(len(Phase._fields))
         self.now: float = _START + ROUND_TRIP * jobs.source.uses_bus
         self.loaded = self.bus_free = self.asked = self.last_job = 0.0
@@ -190,6 +191,7 @@ class _Timeline:
         # Every core is first given a few words, whether the first step needs them or not.
         opening = min(group[0].stream_bytes, self.buffered / 4) + jobs.head_bytes
         head_steps = TABLE_HALFWORDS // OCTET * jobs.has_table + palette_bytes(task) // 2
+        head_steps *= self.word_steps
         arrival = self.latency + max(opening * group[0].cores / self.rate, head_steps)
         self.bus_free = ROUND_TRIP + jobs.head_bytes * group[0].cores / self.rate * self.uses_bus
         self.loaded = self.latency + max(self.bus_free - ROUND_TRIP, head_steps)
@@ -221,7 +223,8 @@ class _Timeline:
         fetch = copies * each.cores * each.stream_bytes / self.rate
         end = self.now + max(work.cycles, _PASS_DELAY + jobs)
         if each.words:
-            steps = each.words + _LOAD_DELAY + (block_count(task) if has_blocks(task) else 0)
+            steps = each.words * self.word_steps + _LOAD_DELAY
+            steps += block_count(task) if has_blocks(task) else 0
             competing = work.memory / jobs * copies * self.uses_bus
             load = max(copies * steps, fetch + competing) + (copies - 1) * self.latency
             # What does not fit beside the pass before can load only during that pass's last job.

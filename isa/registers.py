@@ -12,6 +12,11 @@ ADDRESS_BITS = 18
 IDENTITY = int.from_bytes(b"oANE", "big")
 DEFAULT_WATCHDOG = 1 << 16
 LOG_DEPTH = 64
+SLOTS = 2
+EVENT_DEPTH = QUEUES * SLOTS
+PUSH_SLOT_BIT = 16
+VERSION = 1
+"""Of the registers and descriptors. It rises only when an older driver would go wrong."""
 
 
 class TM(IntEnum):
@@ -19,13 +24,13 @@ class TM(IntEnum):
 
     ADDR = 0x20000  # address of the first descriptor
     INFO = 0x20004  # 31:16 words in the first descriptor minus one, 15:0 descriptors
-    PUSH = 0x20008  # 10:8 queue, 4:0 priority; writing starts the run
+    PUSH = 0x20008  # 10:8 queue, 4:0 priority, 16 second slot (ours); writing queues the run
     TQ_EN = 0x2000C  # plain storage
     EVT0_COUNT = 0x20014  # events waiting on line 0: one for each finished run
     EVT0_INFO = 0x20018  # 23:16 NID of the oldest event
-    EVT0_WORD1 = 0x2001C  # reads 0
+    EVT0_WORD1 = 0x2001C  # 3:0 the cause of its fault or 0, 31:16 tasks that it finished
     EVT0_TIME = 0x20020  # cycles that its run took
-    EVT0_WORD3 = 0x20024  # reads 0; reading removes the event
+    EVT0_WORD3 = 0x20024  # its fault's detail; reading removes the event
     EVT1_COUNT = 0x20028  # line 1 has no events
     EVT1_INFO = 0x2002C  # reads 0
     EVT1_WORD1 = 0x20030  # reads 0
@@ -49,14 +54,31 @@ class TQ(IntEnum):
 
     STATUS = 0x000  # 1 claimed, 0 free
     PRIORITY = 0x010  # reads back as written
-    BAR1 = 0x020  # 32 base addresses, which a run uses
+    VACANT = 0x014  # slots whose run is neither waiting nor running
+    BAR1 = 0x020  # 32 base addresses, which a run in the first slot uses
     NID1 = 0x0A0  # 15:8 NID
     SIZE2 = 0x0A4  # second slot; plain storage
     ADDR2 = 0x0A8  # second slot; plain storage
-    BAR2 = 0x0AC  # second slot; plain storage
-    NID2 = 0x12C  # second slot; plain storage
+    BAR2 = 0x0AC  # 32 base addresses, which a run in the second slot uses
+    NID2 = 0x12C  # 15:8 NID of the second slot
     SIZE1 = 0x130  # 24:16 words in the first descriptor minus one
     ADDR1 = 0x134  # address of the first descriptor
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The offsets of one slot's registers within a queue."""
+
+    bars: TQ
+    size: TQ
+    address: TQ
+    nid: TQ
+
+
+SLOT_REGISTERS = (
+    Slot(TQ.BAR1, TQ.SIZE1, TQ.ADDR1, TQ.NID1),
+    Slot(TQ.BAR2, TQ.SIZE2, TQ.ADDR2, TQ.NID2),
+)
 
 
 def queue_register(queue: int, offset: int) -> int:
@@ -76,6 +98,7 @@ class Extra(IntEnum):
     LOG_COUNT = 0x2201C  # records in the log
     LOG_POP = 0x22020  # writing removes the oldest record
     OPTIONS = 0x22024  # the units that were built: bit 0 int8, 1 compression, 2 l2_kernels
+    VERSION = 0x22028  # of the registers and descriptors: 1
     LOG_RECORD = 0x22040  # the oldest record: one word for each counter
 
 

@@ -26,9 +26,9 @@ from openane.isa.traffic import (
 )
 from openane.isa.views import is_int8, operands
 
-_DESCRIPTOR_DELAY = MEMORY_LATENCY + 12
-_KEEP_DELAY = 12
-_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 35, 4, 15
+_DESCRIPTOR_DELAY = MEMORY_LATENCY + 15
+_KEEP_DELAY = 20
+_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 49, 8, 15
 
 
 @dataclass(frozen=True)

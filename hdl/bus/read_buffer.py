@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from openane.hdl.streams import Queue, assign, fires
+from openane.hdl.streams import Queue, assign, fires, tally
 
 
 class ReadBuffer(wiring.Component):
@@ -33,7 +33,7 @@ class ReadBuffer(wiring.Component):
         wiring.connect(m, queue.o, wiring.flipped(self.answers))
         memory = self.memory
         reserved = Signal(range(self.depth + 1))
-        m.d.sync += reserved.eq(reserved + fires(self.requests) - fires(self.answers))
+        tally(m, reserved, fires(self.requests), fires(self.answers))
         m.d.comb += [
             memory.requests.payload.eq(self.requests.payload),
             memory.requests.valid.eq(self.requests.valid & (reserved != self.depth)),

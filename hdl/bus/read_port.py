@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus import axi
 from openane.hdl.bus.bursts import OpenBurst
-from openane.hdl.streams import Queue, fires, named, select
+from openane.hdl.streams import Queue, fires, named, select, tally
 
 BEATS_IN_FLIGHT = 256
 
@@ -93,10 +93,8 @@ class ReadPort(wiring.Component):
             m.d.sync += [arrived.eq(bus.rdata), failed.eq(bus.rresp[1])]
         for index, (name, reader) in enumerate(zip(self.names, readers, strict=True)):
             due = Signal(range(BEATS_IN_FLIGHT + 4), name=f"{name}_due")
-            m.d.sync += [
-                reader.arrives.eq(fires(owners.o) & (owners.o.payload == index)),
-                due.eq(due + fires(reader.requests) - reader.arrives),
-            ]
+            m.d.sync += reader.arrives.eq(fires(owners.o) & (owners.o.payload == index))
+            tally(m, due, fires(reader.requests), reader.arrives)
             m.d.comb += [
                 reader.requests.ready.eq(can_accept & (turn == index)),
                 reader.data.eq(arrived),

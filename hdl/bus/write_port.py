@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus import axi
 from openane.hdl.bus.bursts import OpenBurst
-from openane.hdl.streams import Queue, assign, fires, named
+from openane.hdl.streams import Queue, assign, fires, named, tally
 
 BURSTS_IN_FLIGHT = 255
 PATIENCE = 3
@@ -85,7 +85,7 @@ class WritePort(wiring.Component):
             m.d.comb += beats.i.valid.eq(burst.is_open)
             burst.close()
 
-        m.d.sync += unanswered.eq(unanswered + (beats.i.valid & ~continues) - bus.bvalid)
+        tally(m, unanswered, beats.i.valid & ~continues, bus.bvalid)
         m.d.comb += [
             *assign(bus, wvalid=beats.o.valid, wdata=beats.o.p.data, wlast=beats.o.p.last),
             bus.wstrb.eq(beats.o.p.mask),

@@ -30,12 +30,17 @@ class CounterLog(wiring.Component):
         m = Module()
         m.submodules.log = log = Queue(32 * len(COUNTERS), LOG_DEPTH)
         wiring.connect(m, log.o, wiring.flipped(self.records))
+        # The increments come from all over the engine, so everything is counted a cycle late.
+        ended = Signal()
         closing = Signal()
-        m.d.sync += closing.eq(self.task_ends)
+        was_busy = Signal()
+        m.d.sync += [ended.eq(self.task_ends), closing.eq(ended), was_busy.eq(self.busy)]
         totals = [Signal(32, name=name) for name in COUNTERS]
         for name, total in zip(COUNTERS, totals, strict=True):
-            grown = Mux(closing, 0, total) + getattr(self.increments, name)
-            m.d.sync += total.eq(Mux(self.busy, grown[:32] | grown[32].replicate(32), 0))
+            gain = Signal.like(getattr(self.increments, name), name=f"{name}_gain")
+            grown = Mux(closing, 0, total) + gain
+            m.d.sync += gain.eq(getattr(self.increments, name))
+            m.d.sync += total.eq(Mux(was_busy, grown[:32] | grown[32].replicate(32), 0))
         m.d.comb += [
             log.i.payload.eq(Cat(totals)),
             log.i.valid.eq(closing & self.enable),

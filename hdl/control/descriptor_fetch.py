@@ -11,7 +11,7 @@ from openane.hdl.bus.read_port import bus_reads
 from openane.hdl.control.fetch_counter import FetchCounter, Run
 from openane.hdl.control.packet_decoder import BarLookup, Fault, PacketDecoder
 from openane.hdl.fields import TaskWires
-from openane.hdl.streams import Queue, assign, fires, named
+from openane.hdl.streams import Queue, assign, decoupled, fires, named
 from openane.isa.config import Config
 from openane.isa.registers import Cause
 
@@ -80,14 +80,15 @@ class DescriptorFetch(wiring.Component):
             tags.i.p.misaligned.eq(wanted.address[:2] != 0),
         ]
 
-        beat, here = beats.answers.p, tags.o.p
+        answers = decoupled(m, "beat", beats.answers)  # block RAM is slow to read
+        beat, here = answers.p, tags.o.p
         cause = Mux(here.misaligned, Cause.MISALIGNED, Mux(beat.error, Cause.BUS_READ, 0))
         m.d.comb += [
-            decoder.words.valid.eq(tags.o.valid & beats.answers.valid),
+            decoder.words.valid.eq(tags.o.valid & answers.valid),
             decoder.words.p.value.eq(beat.data.word_select(here.index, 32)),
             *assign(decoder.words.p, last=here.last, cause=cause),
             tags.o.ready.eq(fires(decoder.words)),
-            beats.answers.ready.eq(fires(decoder.words) & here.ends_beat),
+            answers.ready.eq(fires(decoder.words) & here.ends_beat),
         ]
 
         task = decoder.task

@@ -8,7 +8,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.fields import BASES, USED_FIELDS, TaskWires
-from openane.hdl.streams import assign, fires, select
+from openane.hdl.streams import assign, fires, first_set, registered, select
 from openane.isa import rules
 from openane.isa.config import Config
 from openane.isa.descriptor import HEADER_WORDS, PACKET_ADDRESS_BITS
@@ -91,6 +91,11 @@ class PacketDecoder(wiring.Component):
         lookup = Signal(range(len(BASES) + 1))
         numbers = [getattr(task, f"{name}_bar") for name in BASES]
         m.d.comb += self.bars.number.eq(select(m, "bar", lookup, numbers))
+        checks = Signal()
+        reserved = Fault(Mux(rules.neural(task), first_reserved[1], first_reserved[0]))
+        conditions, faults = zip(*self._checks(values_left != 0, reserved), strict=True)
+        failed = registered(m, "failed", Cat(each.bool() for each in conditions), checks)
+        first = Signal(range(len(failed)))
         with m.FSM():
             with m.State("WORDS"):
                 m.d.comb += self.words.ready.eq(1)
@@ -104,8 +109,14 @@ class PacketDecoder(wiring.Component):
                 with m.If(lookup == len(BASES)):
                     m.next = "CHECK"
             with m.State("CHECK"):
-                reserved = Mux(rules.neural(task), first_reserved[1], first_reserved[0])
-                self._check_task(m, values_left != 0, Fault(reserved))
+                m.d.comb += checks.eq(1)
+                m.next = "RANK"
+            with m.State("RANK"):
+                m.d.sync += first.eq(first_set(failed))
+                m.next = "REPORT"
+            with m.State("REPORT"):
+                with m.If(failed.any() & (self.fault.cause == 0)):
+                    m.d.sync += self.fault.eq(select(m, "found", first, faults))
                 m.next = "DONE"
             with m.State("DONE"):
                 m.d.comb += self.done.eq(1)
@@ -139,7 +150,8 @@ class PacketDecoder(wiring.Component):
                 with m.If(~inside(idle_block)):
                     record(m, fault, Cause.RESERVED_BITS, address)
 
-    def _check_task(self, m: Module, is_short: Any, reserved: Any) -> None:
+    def _checks(self, is_short: Any, reserved: Any) -> list[tuple[Value, Value]]:
+        """Each thing that can be wrong with a task and its fault, most important first."""
         task = self.task
         reads_stream = (
             (task.op_mode == OpMode.CONVOLVE)
@@ -153,17 +165,21 @@ class PacketDecoder(wiring.Component):
             task.result_base[0] & task.result_dma,
             task.kernel_base[0] & ~task.kernel_place & has_streams,
         )
-        with m.If(self.fault.cause == 0):
-            with m.If(is_short):
-                m.d.sync += self.fault.cause.eq(Cause.SHORT_DESCRIPTOR)
-            with m.Elif(reserved.cause != 0):
-                m.d.sync += self.fault.eq(reserved)
-            for index, rule in enumerate(rules.RULES):
-                with m.Elif(rule.applies(task) & ~rule.holds(task)):
-                    m.d.sync += assign(self.fault, cause=Cause.BAD_FIELD, detail=index)
-            for index, (option, is_built) in enumerate(self.config.options().items()):
-                if not is_built:
-                    with m.Elif(rules.NEEDS[option](task)):
-                        m.d.sync += assign(self.fault, cause=Cause.ABSENT_UNIT, detail=index)
-            with m.Elif(odd_bars.any()):
-                m.d.sync += self.fault.cause.eq(Cause.MISALIGNED)
+
+        def fault(cause: Cause, detail: int = 0) -> Value:
+            return Value.cast(Fault.const({"cause": cause, "detail": detail}))
+
+        return [
+            (is_short, fault(Cause.SHORT_DESCRIPTOR)),
+            (reserved.cause != 0, reserved.as_value()),
+            *(
+                (rule.applies(task) & ~rule.holds(task), fault(Cause.BAD_FIELD, index))
+                for index, rule in enumerate(rules.RULES)
+            ),
+            *(
+                (rules.NEEDS[option](task), fault(Cause.ABSENT_UNIT, index))
+                for index, (option, is_built) in enumerate(self.config.options().items())
+                if not is_built
+            ),
+            (odd_bars.any(), fault(Cause.MISALIGNED)),
+        ]

@@ -11,26 +11,28 @@ from openane.hdl.control.counter_log import Records
 from openane.hdl.control.packet_decoder import Fault
 from openane.hdl.control.sequencer import Status
 from openane.hdl.control.task_queues import Push
-from openane.hdl.streams import Queue, assign, fires
+from openane.hdl.streams import Queue, assign, fires, tally
 from openane.isa.config import Config
 from openane.isa.registers import (
     COUNTERS,
     DEFAULT_WATCHDOG,
+    EVENT_DEPTH,
     HEALTHY,
     IDENTITY,
     LOG_DEPTH,
-    QUEUES,
+    PUSH_SLOT_BIT,
     TM,
+    VERSION,
     Extra,
 )
 
-Event = data.StructLayout({"cycles": 32, "nid": 8})
+Event = data.StructLayout({"cycles": 32, "nid": 8, "tasks": 16, "fault": Fault})
 
 
 class Registers(wiring.Component):
     """Everything that the host can address outside the queues. Other addresses read as 0.
 
-    A fault stays in the error registers until the next push. The oldest eight events are kept.
+    A fault stays in the error registers until the next push. The oldest 16 events are kept.
     """
 
     access: In(RegisterAccess)
@@ -67,6 +69,7 @@ class Registers(wiring.Component):
             self.pushes.valid.eq(written(TM.PUSH) & (info[:16] != 0)),
             *assign(push, queue=access.write_data[8:11], priority=access.write_data[:5]),
             *assign(push.run.first, address=stored[TM.ADDR], size=info[16:]),
+            push.slot.eq(access.write_data[PUSH_SLOT_BIT]),
             push.run.count.eq(info[:16]),
             self.records.ready.eq(written(Extra.LOG_POP)),
         ]
@@ -87,12 +90,13 @@ class Registers(wiring.Component):
             with m.If(status.fault.cause != 0):
                 m.d.sync += [fault.eq(status.fault), faulty_task.eq(status.tasks_finished)]
 
-        m.submodules.events = events = Queue(Event, QUEUES)
-        event_count = Signal(range(QUEUES + 1))
-        m.d.sync += event_count.eq(event_count + fires(events.i) - fires(events.o))
+        m.submodules.events = events = Queue(Event, EVENT_DEPTH)
+        event_count = Signal(range(EVENT_DEPTH + 1))
+        tally(m, event_count, fires(events.i), fires(events.o))
         m.d.comb += [
-            events.i.valid.eq(status.run_ends),
+            events.i.valid.eq(status.run_ends & (event_count != EVENT_DEPTH)),
             *assign(events.i.p, cycles=cycles + 1, nid=self.nid),
+            *assign(events.i.p, tasks=status.tasks_finished, fault=status.fault),
             events.o.ready.eq(access.read & (access.address == TM.EVT0_WORD3)),
             self.irq.eq(events.o.valid),
         ]
@@ -101,6 +105,8 @@ class Registers(wiring.Component):
         readable = stored | {
             TM.EVT0_COUNT: event_count,
             TM.EVT0_INFO: Mux(events.o.valid, events.o.p.nid << 16, 0),
+            TM.EVT0_WORD1: Mux(events.o.valid, events.o.p.tasks << 16 | events.o.p.fault.cause, 0),
+            TM.EVT0_WORD3: Mux(events.o.valid, events.o.p.fault.detail, 0),
             TM.EVT0_TIME: Mux(events.o.valid, events.o.p.cycles, 0),
             TM.COMMITTED: committed << 16,
             TM.STATUS: ~(status.busy | self.runs_waiting),
@@ -108,6 +114,7 @@ class Registers(wiring.Component):
             TM.ERROR2: Mux(fault.cause, faulty_task, HEALTHY),
             TM.ERROR3: fault.detail,
             Extra.IDENTITY: IDENTITY,
+            Extra.VERSION: VERSION,
             Extra.SIZE: sizes,
             Extra.OPTIONS: Cat(Const(each, 1) for each in self.config.options().values()),
             Extra.CYCLES_LOW: cycles[:32],

@@ -84,6 +84,7 @@ class Sequencer(wiring.Component):
         def stop_if(condition: Any, cause: Any, detail: Any = 0) -> None:
             with m.If(condition):
                 record(m, status.fault, cause, detail)
+                m.d.sync += phase.running.eq(0)
                 m.next = "STOP"
 
         def watch(datapath: bool = False) -> None:
@@ -116,10 +117,11 @@ class Sequencer(wiring.Component):
                 watch()
             with m.State("PREPARE"):
                 m.d.comb += phase.preparing.eq(1)
+                m.d.sync += phase.running.eq(1)  # a register, since it resets the whole datapath
                 m.next = "RUN"
             with m.State("RUN"):
-                m.d.comb += phase.running.eq(1)
                 with m.If(phase.done):
+                    m.d.sync += phase.running.eq(0)
                     m.next = "DRAIN"
                 watch(datapath=True)
             with m.State("DRAIN"):
@@ -160,7 +162,8 @@ class Sequencer(wiring.Component):
     def _watchdog(self, m: Module) -> Signal:
         still_for = Signal(32)
         stuck = Signal()
-        excused = self.activity.progress | self.log_full | ~self.status.busy
+        excused = Signal()
+        m.d.sync += excused.eq(self.activity.progress | self.log_full | ~self.status.busy)
         m.d.sync += still_for.eq(Mux(excused, 0, still_for + 1))
         expired = (self.watchdog_limit != 0) & (still_for >= self.watchdog_limit)
         m.d.sync += stuck.eq(expired & ~excused)

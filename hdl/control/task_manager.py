@@ -82,7 +82,8 @@ class TaskManager(wiring.Component):
         status, counted = sequencer.status, self.increments
         explained = Cat(counted.compute_cycles, counted.kernel_stalls, counted.input_stalls).any()
         m.d.comb += [
-            *assign(registers, runs_waiting=queues.runs.valid, nid=queues.nid),
+            *assign(registers, runs_waiting=queues.any_waiting, nid=queues.nid),
+            queues.running.eq(status.busy),
             registers.log_level.eq(counters.level),
             *assign(sequencer, watchdog_limit=registers.watchdog_limit, log_full=counters.full),
             *assign(counters, busy=status.busy, task_ends=status.task_ends),

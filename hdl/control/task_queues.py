@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -11,81 +11,116 @@ from openane.hdl.bus.register_port import RegisterAccess
 from openane.hdl.control.fetch_counter import Run
 from openane.hdl.control.packet_decoder import BarLookup
 from openane.hdl.streams import assign, fires, named, select
-from openane.isa.registers import QUEUES, TQ, TQ_BASE, TQ_STRIDE, queue_register
+from openane.isa.registers import (
+    QUEUES,
+    SLOT_REGISTERS,
+    SLOTS,
+    TQ,
+    TQ_BASE,
+    TQ_STRIDE,
+    queue_register,
+)
+
+PLACES = [(queue, slot) for queue in range(QUEUES) for slot in SLOT_REGISTERS]
+"""Every slot of every queue. A place's number has the slot in its lowest bit."""
 
 
 class Push(data.Struct):
     run: Run
+    slot: range(SLOTS)
     queue: range(QUEUES)
     priority: 5
 
 
 class TaskQueues(wiring.Component):
-    """Hold each queue's registers and its pushed run, and hand out the runs by priority.
+    """Hold each queue's registers and the runs pushed to its two slots, and hand them out.
 
     What silicon does with a push while it is busy is unknown. Here (our extension) the run waits
-    in its queue, and of those waiting the lowest priority number goes next.
+    in its slot. A queue's runs keep their order, and its priority is that of its latest push. The
+    lowest priority number goes next, and the lowest queue among equals. A run is never interrupted,
+    because only between runs does L2 hold nothing of value.
 
     Members
     -------
     access
         Reads outside the queues' registers give 0.
+    running
+        The run that was taken last has not ended.
     bars, nid
-        Those of the queue whose run was taken last.
+        Those of that run's slot.
     """
 
     access: In(RegisterAccess)
     pushes: In(stream.Signature(Push, always_ready=True))
     runs: Out(stream.Signature(Run))
+    any_waiting: Out(1)
+    running: In(1)
     bars: In(BarLookup)
     nid: Out(8)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        access = self.access
-        active = Signal(range(QUEUES))
-        m.submodules.registers = registers = Memory(
-            shape=32, depth=QUEUES * TQ_STRIDE // 4, init=[]
-        )
-        writer, host_reader = registers.write_port(), registers.read_port()
-        offset = named(m, "offset", access.address - TQ_BASE)
-        inside = named(m, "inside", (offset >= 0) & (offset < QUEUES * TQ_STRIDE))
-        # The engine reads BARs from a copy, so that neither memory needs a third port.
-        m.submodules.bar_copy = bar_copy = Memory(shape=32, depth=registers.depth, init=[])
-        bar_writer, bar_reader = bar_copy.write_port(), bar_copy.read_port()
-        for port in (writer, bar_writer):
-            m.d.comb += assign(port, en=access.write & inside, data=access.write_data)
-            m.d.comb += port.addr.eq(offset[2:])
-        m.d.comb += [
-            *assign(host_reader, en=access.read & inside, addr=offset[2:]),
-            access.read_data.eq(Mux(inside, host_reader.data, 0)),
-            bar_reader.addr.eq(active * (TQ_STRIDE // 4) + TQ.BAR1 // 4 + self.bars.number),
-            self.bars.address.eq(bar_reader.data),
-        ]
+        active = Signal(range(len(PLACES)))
+        waiting = Signal(len(PLACES))
+        self._registers(m, active, named(m, "taken", waiting | (self.running << active)))
 
-        waiting = [Signal(name=f"waiting{queue}") for queue in range(QUEUES)]
-        pushed = [Signal(Push, name=f"pushed{queue}", reset_less=True) for queue in range(QUEUES)]
-        nids = [Signal(8, name=f"nid{queue}") for queue in range(QUEUES)]
-        ranks = [
-            Cat(each.queue, each.priority, ~is_waiting)
-            for each, is_waiting in zip(pushed, waiting, strict=True)
-        ]
+        push, place = self.pushes.p, Cat(self.pushes.p.slot, self.pushes.p.queue)
+        priorities = [Signal(5, name=f"priority{queue}") for queue in range(QUEUES)]
+        newest = Signal(QUEUES)  # the slot of each queue's latest push
+        ranks = []
+        for queue, priority in enumerate(priorities):
+            with m.If(self.pushes.valid & (push.queue == queue)):
+                m.d.sync += [priority.eq(push.priority), newest[queue].eq(push.slot)]
+            both = waiting.word_select(queue, SLOTS)
+            oldest = Mux(both.all(), ~newest[queue], both[1])
+            ranks.append(Cat(oldest, Const(queue, range(QUEUES)), priority, ~both.any()))
         while len(ranks) > 1:
             pairs = enumerate(zip(ranks[::2], ranks[1::2], strict=True))
             ranks = [named(m, f"rank{len(ranks)}_{i}", Mux(a < b, a, b)) for i, (a, b) in pairs]
-        chosen = ranks[0][: len(active)]
+
+        m.submodules.pushed = pushed = Memory(shape=Run, depth=len(PLACES), init=[])
+        writer, reader = pushed.write_port(), pushed.read_port(domain="comb")
+        chosen = Signal.like(active)
         m.d.comb += [
-            self.runs.valid.eq(Cat(waiting).any()),
-            self.runs.payload.eq(select(m, "run", chosen, [each.run for each in pushed])),
+            *assign(writer, en=self.pushes.valid, addr=place, data=push.run),
+            reader.addr.eq(chosen),
+            self.runs.payload.eq(reader.data),
+            self.any_waiting.eq(waiting.any()),
+        ]
+        # The choice takes a cycle, so there is none just after anything has changed.
+        changes = self.pushes.valid | fires(self.runs)
+        m.d.sync += [chosen.eq(ranks[0]), self.runs.valid.eq(self.any_waiting & ~changes)]
+        with m.If(fires(self.runs)):
+            m.d.sync += [active.eq(chosen), waiting.bit_select(chosen, 1).eq(0)]
+        with m.If(self.pushes.valid):
+            m.d.sync += waiting.bit_select(place, 1).eq(1)
+        return m
+
+    def _registers(self, m: Module, active: Signal, taken: Signal) -> None:
+        access, words = self.access, QUEUES * TQ_STRIDE // 4
+        m.submodules.registers = registers = Memory(shape=32, depth=words, init=[])
+        # The engine reads BARs from a copy, so that neither memory needs a third port.
+        m.submodules.bar_copy = bar_copy = Memory(shape=32, depth=words, init=[])
+        host_reader, bar_reader = registers.read_port(), bar_copy.read_port()
+        offset = named(m, "offset", access.address - TQ_BASE)
+        inside = named(m, "inside", (offset >= 0) & (offset < 4 * words))
+        for port in (registers.write_port(), bar_copy.write_port()):
+            m.d.comb += assign(port, en=access.write & inside, data=access.write_data)
+            m.d.comb += port.addr.eq(offset[2:])
+        firsts = [(queue_register(queue, slot.bars) - TQ_BASE) // 4 for queue, slot in PLACES]
+        nids = [Signal(8, name=f"nid{place}") for place in range(len(PLACES))]
+        m.d.comb += [
+            *assign(host_reader, en=access.read & inside, addr=offset[2:]),
+            access.read_data.eq(Mux(inside, host_reader.data, 0)),
+            bar_reader.addr.eq(select(m, "first_bar", active, firsts) + self.bars.number),
+            self.bars.address.eq(bar_reader.data),
             self.nid.eq(select(m, "active_nid", active, nids)),
         ]
-        with m.If(fires(self.runs)):
-            m.d.sync += active.eq(chosen)
-        for queue in range(QUEUES):
-            with m.If(fires(self.runs) & (chosen == queue)):
-                m.d.sync += waiting[queue].eq(0)
-            with m.If(self.pushes.valid & (self.pushes.p.queue == queue)):
-                m.d.sync += [waiting[queue].eq(1), pushed[queue].eq(self.pushes.p)]
-            with m.If(access.write & (access.address == queue_register(queue, TQ.NID1))):
-                m.d.sync += nids[queue].eq(access.write_data[8:16])
-        return m
+        for nid, (queue, slot) in zip(nids, PLACES, strict=True):
+            with m.If(access.write & (access.address == queue_register(queue, slot.nid))):
+                m.d.sync += nid.eq(access.write_data[8:16])
+        with m.Switch(access.address):
+            for queue in range(QUEUES):
+                with m.Case(queue_register(queue, TQ.VACANT)):
+                    first, second = ~taken.word_select(queue, SLOTS)
+                    m.d.comb += access.read_data.eq(first + second)

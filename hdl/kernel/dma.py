@@ -7,15 +7,15 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_port import BEATS_IN_FLIGHT, bus_reads, take_turns
-from openane.hdl.streams import Queue, assign, fires, log2, named, select
+from openane.hdl.streams import Queue, assign, fires, log2, named, select, tally
 from openane.isa.config import Config
 
 WORDS_A_TURN = 4
 
 
 def word_bytes(config: Config) -> int:
-    """Streams are fetched in aligned words, each longer than any one item in them."""
-    return max(config.bus_bytes, 32)
+    """Streams are fetched in aligned words, which hold a whole item if it is taken at once."""
+    return max(config.bus_bytes, 8 if config.expands_serially else 32)
 
 
 def refills(config: Config) -> wiring.Signature:
@@ -95,7 +95,7 @@ class KernelDma(wiring.Component):
             ]
 
         due = Signal(range(BEATS_IN_FLIGHT + 4))
-        m.d.sync += due.eq(due + fires(owners.i) - gathered.valid)
+        tally(m, due, fires(owners.i), gathered.valid)
         m.d.comb += self.quiet.eq(due == 0)
         for core, buffer in enumerate(buffers):
             m.d.comb += assign(

@@ -20,6 +20,7 @@ from openane.hdl.streams import (
     registered,
     select,
     smaller,
+    tally,
 )
 from openane.hdl.tile.vectors import values
 from openane.isa.coefficients import GROUP_ALIGNMENT, SPARSE_HEADER_BYTES
@@ -187,7 +188,7 @@ class Expander(Reusable):
             refill.can_take.eq((words_left != 0) & (reserved != self.depth)),
             refill.hungry.eq((words_left != 0) & (reserved <= self.depth - WORDS_A_TURN)),
         ]
-        m.d.sync += reserved.eq(reserved + refill.asked - (queue.o.valid & queue.o.ready))
+        tally(m, reserved, refill.asked, queue.o.valid & queue.o.ready)
         with m.If(refill.asked):
             m.d.sync += [words_left.eq(words_left - 1), refill.next_word.eq(refill.next_word + 1)]
         with m.If(self.command.seek):

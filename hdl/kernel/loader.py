@@ -12,10 +12,11 @@ from openane.hdl.kernel.decompressor import Encoding
 from openane.hdl.kernel.dma import KernelDma
 from openane.hdl.kernel.expander import WORD_OF_VALUES_BYTES, Command, Expander, Item
 from openane.hdl.kernel.memory import POINTER_BITS, WORD_VALUES, has_reached, kernel_writes
+from openane.hdl.kernel.serial_expander import SerialExpander
 from openane.hdl.neural.geometry import Plan, has_blocks
 from openane.hdl.neural.jobs import jobs
 from openane.hdl.neural.lut import RECORD_HALFWORDS
-from openane.hdl.streams import assign, named, select, smaller, without_reset
+from openane.hdl.streams import assign, named, select, smaller, steady, without_reset
 from openane.isa.coefficients import GROUP_ALIGNMENT, TABLE_HALFWORDS
 from openane.isa.config import Config
 from openane.isa.registers import Cause
@@ -68,7 +69,8 @@ class KernelLoader(wiring.Component):
         base = named(m, "base", Mux(task.kernel_place, 0, task.kernel_base))
         m.submodules.dma = dma = KernelDma(self.config)
         connect(m, dma.memory, flipped(self.memory))
-        expanders = [Expander(self.config) for _ in range(cores)]
+        kind = SerialExpander if self.config.expands_serially else Expander
+        expanders = [kind(self.config) for _ in range(cores)]
         for core, expander in enumerate(expanders):
             m.submodules[f"expander{core}"] = expander
             connect(m, expander.refills, dma.buffers[core])
@@ -111,6 +113,7 @@ class KernelLoader(wiring.Component):
         left = Signal(35)
         octets_left = Signal.like(task.block_octets)  # in this block
         is_packed = task.palette | ((task.kernel_type == Element.INT8) & ~task.int8_mode)
+        is_packed, blocks = steady(m, "is_packed", is_packed), steady(m, "blocks", has_blocks(task))
         claimed = Signal(POINTER_BITS)
         limit = (self.keep + self.config.kmem_bytes // 2 - WORD_VALUES)[:POINTER_BITS]
         has_room = named(m, "has_room", has_reached(limit, claimed))
@@ -176,7 +179,7 @@ class KernelLoader(wiring.Component):
             read("BIASES", Item.DENSE, stores)
             read("HEADER", Item.HEADER)
             with m.State("WEIGHTS"):
-                with m.If(has_blocks(task) & (octets_left == 0)):
+                with m.If(blocks & (octets_left == 0)):
                     m.d.comb += assign(command, item=Item.SCALES, take=all_ready)
                     m.d.sync += octets_left.eq(Mux(all_ready, task.block_octets, 0))
                 with m.Else():

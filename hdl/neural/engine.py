@@ -19,7 +19,7 @@ from openane.hdl.neural.readout import Readout
 from openane.hdl.neural.staging import Staging
 from openane.hdl.neural.taps import TapSequencer
 from openane.hdl.neural.window_loader import WindowLoader
-from openane.hdl.streams import assign, fires, named, registered
+from openane.hdl.streams import assign, fires, named, registered, tally
 from openane.hdl.tile.spans import Source, results
 from openane.hdl.unit import Report
 from openane.isa.config import Config
@@ -198,8 +198,8 @@ class NeuralEngine(wiring.Component):
             is_read = fires(readings) & convolves & (readings.p.core == index)
             m.d.comb += assign(core, read=is_read, row=readings.p.row)
             pairs += zip(finisher.totals[index], core.totals, strict=True)
-        unread = Signal(range(JOBS_IN_FLIGHT + 2))
-        m.d.sync += unread.eq(unread + fires(self.generator.jobs) - fires(self.readout.jobs))
+        unread = Signal(range(JOBS_IN_FLIGHT + 4))
+        tally(m, unread, fires(self.generator.jobs), self.readout.ends_job)
         has_work = (unread != 0) | finisher.busy | self.kernel.busy
         m.d.comb += [
             *(port.eq(value) for port, value in pairs),

@@ -13,13 +13,13 @@ from openane.hdl.neural.lut import RECORD_HALFWORDS, Lut
 from openane.hdl.neural.readout import Reading
 from openane.hdl.neural.scaler import Factor, Scaler, multiply_scales
 from openane.hdl.pipeline import Pipeline, in_step
-from openane.hdl.streams import Queue, assign, count_ones, fires, named, select
+from openane.hdl.streams import Queue, assign, count_ones, decoupled, fires, named, select, tally
 from openane.hdl.tile.spans import Span, results
 from openane.hdl.tile.vectors import run_mask
 from openane.isa.config import LANE_ROWS, Config
 from openane.isa.task import CORES, Nonlinear, OpMode
 
-SPANS_IN_FLIGHT = 32
+SPANS_IN_FLIGHT = 64
 
 
 class Finisher(wiring.Component):
@@ -70,11 +70,11 @@ class Finisher(wiring.Component):
         task, reading, width = self.task, self.readings.p, self.config.result_width
         scalers, luts = [Scaler() for _ in range(width)], [Lut() for _ in range(width)]
         m.submodules.spans = spans = Queue(Span, SPANS_IN_FLIGHT)
-        m.submodules.owners = owners = Queue(range(CORES), 8)
+        m.submodules.owners = owners = Queue(range(CORES), 16)
         m.submodules.done = done = Queue(self.results.p.shape(), 2)
         wiring.connect(m, done.o, wiring.flipped(self.results))
         pending = Signal(range(SPANS_IN_FLIGHT + 4))
-        m.d.sync += pending.eq(pending + fires(self.readings) - fires(self.results))
+        tally(m, pending, fires(self.readings), fires(self.results))
         m.d.comb += self.busy.eq(pending != 0)
 
         # The queues are longer than the pipelines beside them, so they never fill.
@@ -105,14 +105,17 @@ class Finisher(wiring.Component):
             m.d.sync += self.saturated.eq(count_ones(named(m, "saturated_flags", flags)))
 
         record, is_loaded = self._record(m, owners.o, luts[0].reading)
-        passes = named(m, "passes", scalers[0].o.valid & is_loaded)
-        in_step(m, "scaler", scalers, gathered.valid, luts[0].i.ready & is_loaded)
-        in_step(m, "lut", luts, passes, done.i.ready)
-        for scaler, lut, total in zip(scalers, luts, totals, strict=True):
+        leaving = stream.Signature(data.ArrayLayout(16, width)).create()
+        m.d.comb += assign(leaving, valid=scalers[0].o.valid, payload=Cat(s.o.p for s in scalers))
+        scaled = decoupled(m, "scaled", leaving)
+        m.d.comb += scaled.ready.eq(luts[0].i.ready & is_loaded)
+        in_step(m, "scaler", scalers, gathered.valid, leaving.ready)
+        in_step(m, "lut", luts, named(m, "passes", scaled.valid & is_loaded), done.i.ready)
+        for scaler, lut, total, value in zip(scalers, luts, totals, scaled.payload, strict=True):
             m.d.comb += [
                 *assign(scaler, factor=gathered.p.factor, bypass=bypass),
                 scaler.i.payload.eq(total),
-                lut.i.payload.eq(scaler.o.payload),
+                lut.i.payload.eq(value),
                 lut.mode.eq(task.nonlinear),
                 lut.record.eq(record),
             ]

@@ -8,7 +8,16 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.fields import TaskWires
 from openane.hdl.pipeline import Pipeline
-from openane.hdl.streams import assign, ceil_shift, larger, log2, named, smaller, without_reset
+from openane.hdl.streams import (
+    assign,
+    ceil_shift,
+    larger,
+    log2,
+    named,
+    smaller,
+    steady,
+    without_reset,
+)
 from openane.isa.config import ROW_VALUES, TILE_ROWS, TILE_WIDTHS, Config
 from openane.isa.task import OpMode
 
@@ -58,15 +67,17 @@ class Geometry(wiring.Component):
         m = Module()
         task, plan = self.task, self.plan
         convolves = task.op_mode == OpMode.CONVOLVE
-        m.d.comb += assign(
-            plan,
-            convolves=convolves,
-            has_pass_data=convolves | task.scale_mode,
-            summed_channels=Mux(
+        derived = {
+            "convolves": convolves,
+            "has_pass_data": convolves | task.scale_mode,
+            "summed_channels": Mux(
                 task.unicast, task.unicast_cin, ceil_shift(task.cin, task.int8_mode)
             ),
-            phase_rows=ceil_shift(task.kh, task.sy[1]),
-            phase_columns=ceil_shift(task.kw, task.sx[1]),
+            "phase_rows": ceil_shift(task.kh, task.sy[1]),
+            "phase_columns": ceil_shift(task.kw, task.sx[1]),
+        }
+        m.d.comb += assign(
+            plan, **{name: steady(m, f"steady_{name}", x) for name, x in derived.items()}
         )
 
         candidates = stream.Signature(range(len(TILE_WIDTHS))).create()
@@ -95,8 +106,8 @@ class Geometry(wiring.Component):
         across, down = p.cut(across=across, down=down)
 
         fits = p.keep("fits", ((width() - 1) << task.sx[1]) + task.kw <= ROW_VALUES)
-        rows_loaded = smaller(task.sy, task.kh) * (height() - 1)[:2] + task.kh
-        per_tile = p.keep("per_tile", larger(task.kh * task.kw, rows_loaded))
+        rows_loaded = ((height() - 1)[:2] << (task.sy[1] & (task.kh > 1))) + task.kh
+        per_tile = p.keep("per_tile", larger(steady(m, "taps", task.kh * task.kw), rows_loaded))
         columns, rows = p.cut(
             columns=ceil_shift(task.wout, across), rows=ceil_shift(task.hout, down)
         )

@@ -2,14 +2,23 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Const, Module, Mux, Signal, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.fields import TaskWires
 from openane.hdl.kernel.memory import POINTER_BITS, padded
 from openane.hdl.neural.geometry import Plan, lanes_of_pass
-from openane.hdl.streams import Queue, assign, fires, named, nested_loops, smaller, without_reset
+from openane.hdl.streams import (
+    Queue,
+    assign,
+    fires,
+    log2,
+    named,
+    nested_loops,
+    smaller,
+    without_reset,
+)
 from openane.isa.config import Config
 from openane.isa.task import CORES
 
@@ -88,10 +97,12 @@ class JobGenerator(wiring.Component):
         weights = Signal(35)
         mine = Signal(signed(19))  # channels from this round's first on
         dealt = Signal(12)  # of those, the ones in this pass
+        most = Signal(12)  # that a pass can deal
         streaming = Signal(cores)
         size = Signal(POINTER_BITS)
+        before_weights = Signal(10, reset_less=True)
         too_large = Signal()
-        without_reset(lanes, start, weights, mine, dealt, streaming, size, too_large)
+        without_reset(lanes, start, weights, mine, dealt, most, streaming, size, too_large)
 
         def next_pass() -> None:
             following = first + (lanes << task.active_ne)
@@ -130,16 +141,22 @@ class JobGenerator(wiring.Component):
                 skipped = first + self.round * cores * lanes
                 m.d.sync += [start.eq(skipped), mine.eq(task.cout - skipped)]
                 m.d.sync += weights.eq(plan.stored_steps * lanes)
+                m.d.sync += most.eq(lanes << smaller(task.active_ne, log2(cores)))
+                has_biases = task.bias_mode & plan.has_pass_data
+                section = Mux(task.scale_mode | has_biases, padded(lanes), 0)
+                m.d.sync += before_weights.eq(section << (task.scale_mode & has_biases))
                 m.next = "SIZE"
             with m.State("SIZE"):
-                share = named(
-                    m, "share", smaller(mine, smaller(1 << task.active_ne, cores) * lanes)
-                )
-                sections = task.scale_mode + (task.bias_mode & plan.has_pass_data)
-                values = named(m, "values", sections * padded(lanes) + padded(weights))
+                share = named(m, "share", smaller(mine, most))
+                values = named(m, "values", padded(before_weights + weights))
                 m.d.sync += [
                     dealt.eq(share),
-                    streaming.eq(Cat(index * lanes < share for index in range(cores))),
+                    streaming.eq(
+                        Cat(
+                            (index * lanes < mine) & (Const(index) >> task.active_ne == 0)
+                            for index in range(cores)
+                        )
+                    ),
                     size.eq(values),
                     too_large.eq(values > self.config.kmem_bytes // 2),
                 ]

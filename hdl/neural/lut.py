@@ -115,7 +115,10 @@ class Lut(Reusable):
         p.cut()
         occupied.append(p.valid)
 
-        (place,) = p.cut(place=_locate(m, record, argument()))
+        count, unit = p.cut(**_measure(record, argument()))
+        occupied.append(p.valid)
+
+        (place,) = p.cut(place=_locate(m, count, unit))
         m.d.comb += self.reading.eq(Cat(*occupied, p.valid).any())
 
         line, along = _segment(m, record, argument(), place)
@@ -128,16 +131,18 @@ class Lut(Reusable):
             line=Line(*(Mux(is_flat(), *both) for both in zip(flat, line, strict=True)))
         )
 
-        intercept = p.keep("intercept", line.intercept)
+        intercept = p.keep("intercept", NUMBER.from_fp16(m, "intercept", line.intercept))
+        distance = p.keep("along", NUMBER.from_integer(m, "t", *_parts(t())))
         to, start = p.cut(
             to=NUMBER.from_fp16(m, "to", line.to), start=NUMBER.from_fp16(m, "start", line.start)
         )
         slope = NUMBER.add(p, "slope", to, start.negated())
-        rise = NUMBER.multiply(p, "rise", slope, NUMBER.from_integer(m, "t", *_parts(t())))
-        y = NUMBER.add(p, "y", rise, NUMBER.from_fp16(m, "intercept", intercept()))
+        rise = NUMBER.multiply(p, "rise", slope, distance())
         k = addend()
-        y = NUMBER.add(p, "log", y, NUMBER.from_integer(m, "k", k < 0, abs(k), 0))
-        y = y._replace(exponent=y.exponent + power())
+        whole = p.keep("whole", NUMBER.from_integer(m, "k", k < 0, abs(k), 0))
+        y = NUMBER.add(p, "y", rise, intercept())
+        y = NUMBER.add(p, "log", y, whole())
+        (y,) = p.cut(restored=y._replace(exponent=y.exponent + power()))
         p.finish(to_fp16(m, y.negated(negates()).zeroed(zeroes())))
 
 
@@ -150,14 +155,16 @@ def _parts(t: Float) -> tuple[Any, Any, Any]:
     return t.negative, t.significand, t.exponent - (NUMBER.precision - 1)
 
 
-def _locate(m: Module, record: Record, a: Float) -> Place:
+def _measure(record: Record, a: Float) -> dict[str, Value]:
+    """The distance along the table, as `count` times 2**unit samples."""
     is_root, is_binade = record.is_for(SQRT, RSQRT), record.is_for(RECIPROCAL, LOG2)
     # A root's samples cover two binades, those of the reciprocal and the logarithm one.
     scaled = a.exponent - 10 + Mux(record.is_for(EXP2), 5, record.resolution)
-    unit = named(
-        m, "unit", Mux(is_root, -6 - a.exponent[0], Mux(is_binade, -5, scaled))[:8].as_signed()
-    )
-    count = named(m, "count", Cat(a.significand[:10], a.significand[10] & ~is_binade))
+    unit = Mux(is_root, -6 - a.exponent[0], Mux(is_binade, -5, scaled))[:8].as_signed()
+    return {"count": Cat(a.significand[:10], a.significand[10] & ~is_binade), "unit": unit}
+
+
+def _locate(m: Module, count: Any, unit: Any) -> Place:
     places = named(m, "places", Mux(unit > 5, 0, Mux(unit < -11, 16, (5 - unit)[:5]))[:5])
     below_point = ~(Const(0xFFFF, 16) << places)[5:16]
     return Place(count.shift_left(5) >> places, count & below_point, unit)

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.neural.geometry import Plan
 from openane.hdl.neural.jobs import jobs
-from openane.hdl.streams import assign, fires, log2, named, nested_loops, smaller
+from openane.hdl.streams import assign, decoupled, fires, log2, named, nested_loops, smaller
 from openane.hdl.tile.spans import Span
 from openane.isa.config import LANE_ROWS, TILE_WIDTHS, Config
 from openane.isa.task import CORES
@@ -24,6 +24,7 @@ class Readout(wiring.Component):
     jobs: In(jobs("group y x height width core channel lanes channels reach"))
     capture: In(1)
     busy: Out(1)
+    ends_job: Out(1)
     readings: Out(stream.Signature(Reading))
 
     def __init__(self, config: Config) -> None:
@@ -32,7 +33,8 @@ class Readout(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        job, plan, reading = self.jobs.p, self.plan, self.readings.p
+        queued = decoupled(m, "job", self.jobs)
+        job, plan, reading = queued.p, self.plan, self.readings.p
         width, step = self.config.result_width, fires(self.readings)
         x = Signal(5)
         y = Signal(2)
@@ -49,8 +51,9 @@ class Readout(wiring.Component):
         )
         with m.If(step & ends[2]):
             m.d.sync += core.eq(Mux(ends[3], 0, core + 1))
-        m.d.comb += [self.readings.valid.eq(self.busy), self.jobs.ready.eq(step & ends[-1])]
-        m.d.sync += self.busy.eq(self.capture | (self.busy & ~self.jobs.ready))
+        m.d.comb += [self.readings.valid.eq(self.busy), queued.ready.eq(self.ends_job)]
+        m.d.comb += self.ends_job.eq(step & ends[-1])
+        m.d.sync += self.busy.eq(self.capture | (self.busy & ~self.ends_job))
 
         position = named(m, "position", (y.shift_left(log2(TILE_WIDTHS[0])) << plan.layout) | x)
         m.d.comb += [

@@ -62,7 +62,7 @@ class Scaler(Reusable):
             by=factor.significand,
         )
         (product,) = p.cut(product=magnitude * by)
-        normal, shift = fp16.normalise(m, "normal", product)
+        normal, shift = fp16.normalise(m, "normal", product, p=p)
         top, power = p.cut(top=normal[-12:], power=unit() + len(product) - 1 - shift)
         infinity = Cat(Const(fp16.INFINITY, 15), negative())
         p.finish(Mux(overflowed(), infinity, fp16.pack(m, negative(), top, power)))

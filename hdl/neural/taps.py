@@ -12,7 +12,16 @@ from openane.hdl.neural.geometry import Plan
 from openane.hdl.neural.jobs import jobs
 from openane.hdl.neural.staging import ROW_POINTER_BITS
 from openane.hdl.neural.window_loader import taps_in_phase
-from openane.hdl.streams import assign, has_room, named, nested_loops, smaller, without_reset
+from openane.hdl.streams import (
+    assign,
+    decoupled,
+    has_room,
+    named,
+    nested_loops,
+    smaller,
+    steady,
+    without_reset,
+)
 from openane.isa.task import CORES
 
 Step = data.StructLayout(
@@ -53,14 +62,15 @@ class TapSequencer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        task, plan, job, step = self.task, self.plan, self.jobs.p, self.steps.p
+        queued = self._with_strides(m)
+        task, plan, job, step = self.task, self.plan, queued.p.job, self.steps.p
         pass_start = Signal(POINTER_BITS)
         window_start = Signal(ROW_POINTER_BITS)
         scaled = Signal()
         started = Signal()
         is_scale = named(m, "is_scale", task.scale_mode & job.first_tile & ~scaled)
         is_bias = named(m, "is_bias", task.bias_mode & plan.convolves & ~is_scale & ~started)
-        moves = named(m, "moves", self.jobs.valid & has_room(self.steps))
+        moves = named(m, "moves", queued.valid & has_room(self.steps))
         taps = named(m, "taps", moves & ~is_scale & ~is_bias)
 
         column = Signal(4)
@@ -68,26 +78,28 @@ class TapSequencer(wiring.Component):
         summed = Signal(17)
         column_phase = Signal(1)
         row_phase = Signal(1)
-        rows = named(m, "rows", taps_in_phase(task.kh, task.sy, row_phase))
+        rows = named(m, "rows", taps_in_phase(m, "rows", task.kh, task.sy, row_phase))
         ends = nested_loops(
             m,
             taps,
-            (column, 1, taps_in_phase(task.kw, task.sx, column_phase)),
+            (column, 1, taps_in_phase(m, "columns", task.kw, task.sx, column_phase)),
             (row, 1, rows),
-            (column_phase, 1, smaller(task.sx, task.kw)),
-            (row_phase, 1, smaller(task.sy, task.kh)),
+            (column_phase, 1, steady(m, "column_phases", smaller(task.sx, task.kw))),
+            (row_phase, 1, steady(m, "row_phases", smaller(task.sy, task.kh))),
             (summed, 1, plan.summed_channels),
         )
-        m.d.comb += self.jobs.ready.eq(taps & ends[-1])
+        m.d.comb += queued.ready.eq(taps & ends[-1])
 
         section = padded(job.lanes)
         scales = Mux(task.scale_mode, section, 0)
-        weights = scales + Mux(task.bias_mode, section, 0) + self._weight_offset(m, taps, ends)
+        weights = (
+            scales + Mux(task.bias_mode, section, 0) + self._weight_offset(m, queued.p, taps, ends)
+        )
         within = Mux(is_scale, 0, Mux(is_bias, scales, weights))
         address = named(m, "address", (pass_start + within + job.offset)[:POINTER_BITS])
 
         with m.If(has_room(self.steps)):
-            m.d.sync += self.steps.valid.eq(self.jobs.valid)
+            m.d.sync += self.steps.valid.eq(queued.valid)
         with m.If(moves):
             without_reset(step)
             m.d.sync += assign(
@@ -95,7 +107,7 @@ class TapSequencer(wiring.Component):
                 is_scale=is_scale,
                 is_bias=is_bias,
                 first=~is_scale & ~started,
-                last=self.jobs.ready,
+                last=queued.ready,
                 working=job.working,
                 address=address,
                 address_end=address + job.channels,
@@ -105,10 +117,10 @@ class TapSequencer(wiring.Component):
                 keep_rows=window_start,
                 column=(column << task.sx[1]) | column_phase,
             )
-            m.d.sync += [scaled.eq(~self.jobs.ready), started.eq(~is_scale & ~self.jobs.ready)]
+            m.d.sync += [scaled.eq(~queued.ready), started.eq(~is_scale & ~queued.ready)]
         with m.If(taps & ends[2]):
             m.d.sync += window_start.eq(window_start + rows + job.height - 1)
-        with m.If(self.jobs.ready & job.releases):
+        with m.If(queued.ready & job.releases):
             m.d.sync += pass_start.eq(pass_start + job.size)
         m.d.comb += [
             self.keep_values.eq(Mux(self.steps.valid, step.keep_values, pass_start)),
@@ -116,11 +128,24 @@ class TapSequencer(wiring.Component):
         ]
         return m
 
-    def _weight_offset(self, m: Module, step: Any, ends: list[Signal]) -> Signal:
+    def _with_strides(self, m: Module) -> Any:
+        """The jobs, with the number of weights in a row and in a stride phase of their kernel."""
+        plan, read = self.plan, decoupled(m, "read", self.jobs)
+        sizes = {"row_size": POINTER_BITS, "phase_size": POINTER_BITS}
+        sized = stream.Signature(data.StructLayout({"job": read.p.shape(), **sizes})).create()
+        taps = steady(m, "phase_taps", plan.phase_rows * plan.phase_columns)
+        m.d.comb += [
+            *assign(sized.p, job=read.payload, phase_size=taps * read.p.lanes),
+            sized.p.row_size.eq(plan.phase_columns * read.p.lanes),
+            sized.valid.eq(read.valid),
+            read.ready.eq(sized.ready),
+        ]
+        return decoupled(m, "queued", sized)
+
+    def _weight_offset(self, m: Module, sized: Any, step: Any, ends: list[Signal]) -> Signal:
         """Where this tap's weights are, from one running offset for each loop."""
-        task, plan, lanes = self.task, self.plan, self.jobs.p.lanes
-        phase = named(m, "phase_size", plan.phase_rows * plan.phase_columns * lanes)
-        strides = [lanes, plan.phase_columns * lanes, phase, phase << task.sx[1]]
+        task, phase = self.task, sized.phase_size
+        strides = [sized.job.lanes, sized.row_size, phase, phase << task.sx[1]]
         strides.append(phase << task.sx[1] << task.sy[1])
         offsets = [Signal(POINTER_BITS, name=f"offset{level}") for level in range(len(ends))]
         following: Any = 0

@@ -10,13 +10,14 @@ from openane.hdl.fields import TaskWires
 from openane.hdl.neural.geometry import Plan
 from openane.hdl.neural.jobs import jobs
 from openane.hdl.pipeline import Pipeline
-from openane.hdl.streams import assign, fires, larger, named, nested_loops, smaller
+from openane.hdl.streams import assign, fires, larger, named, nested_loops, smaller, steady
 from openane.hdl.tile.spans import Span, Spans
 
 
-def taps_in_phase(size: Any, stride: Any, phase: Any) -> Any:
+def taps_in_phase(m: Module, name: str, size: Any, stride: Any, phase: Any) -> Any:
     """How many of a kernel's `size` rows or columns are `phase` more than a multiple of stride."""
-    return Mux(stride[1], (size + ~phase)[1:], size)
+    even = steady(m, f"even_{name}", Mux(stride[1], (size + 1)[1:], size))
+    return Mux(phase, size[1:], even)
 
 
 class WindowLoader(wiring.Component):
@@ -40,8 +41,8 @@ class WindowLoader(wiring.Component):
         ends = nested_loops(
             m,
             fires(rows),
-            (row, 1, job.height - 1 + taps_in_phase(task.kh, task.sy, phase)),
-            (phase, 1, smaller(task.sy, task.kh)),
+            (row, 1, job.height - 1 + taps_in_phase(m, "rows", task.kh, task.sy, phase)),
+            (phase, 1, steady(m, "phases", smaller(task.sy, task.kh))),
             (summed, 1, self.plan.summed_channels),
         )
         m.d.comb += [rows.valid.eq(self.jobs.valid), self.jobs.ready.eq(rows.ready & ends[-1])]

@@ -51,7 +51,8 @@ class Closer(Reusable):
             forward(m, inverted, chosen)
         with m.Else():
             forward(m, plain, chosen)
-        Pipeline(m, chosen, self.o).finish(to_fp16(m, from_struct(chosen.payload)))
+        p = Pipeline(m, chosen, self.o)
+        p.finish(to_fp16(m, *p.cut(last=from_struct(chosen.payload))))
 
 
 def _invert(m: Module, operands: Any, results: Any, is_root: Any) -> None:

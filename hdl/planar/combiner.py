@@ -37,7 +37,8 @@ class Combiner(Reusable):
     o: Out(Numbers)
 
     def build(self, m: Module) -> None:
-        p, recipe, sources = Pipeline(m, self.i, self.o), self.recipe, self.i.payload
+        p, recipe = Pipeline(m, self.i, self.o), self.recipe
+        sources = self.i.payload.shape()(*p.cut(sources=self.i.payload))
         a, b, gain = (
             WIDE.from_fp16(m, name, sources[name]).zeroed(relu & sources[name][15]).negated(negate)
             for name, relu, negate in (

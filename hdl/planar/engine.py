@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from openane.hdl.fields import TaskWires
@@ -11,7 +11,7 @@ from openane.hdl.pipeline import in_step
 from openane.hdl.planar.closer import Closer, Ending
 from openane.hdl.planar.combiner import WIDE, Combiner, Recipe
 from openane.hdl.planar.reducer import Reducer
-from openane.hdl.streams import Queue, assign, fires, log2, named, without_reset
+from openane.hdl.streams import Queue, assign, decoupled, fires, log2, named, steady, without_reset
 from openane.hdl.tile.spans import SLOT_BITS, Source, Walker, results
 from openane.hdl.tile.vectors import values
 from openane.hdl.unit import Report
@@ -44,7 +44,7 @@ class PlanarEngine(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        width, reduces = self.width, named(m, "reduces", rules.reducing(self.task))
+        width, reduces = self.width, steady(m, "reduces", rules.reducing(self.task))
         combiners, closers = [Combiner() for _ in range(width)], [Closer() for _ in range(width)]
         m.submodules.reducer = reducer = Reducer(width)
         m.submodules.tags = tags = Queue(
@@ -55,15 +55,16 @@ class PlanarEngine(wiring.Component):
         recipe, ending = self._constants(m)
         self._request(m)
 
-        combined, closing = combiners[0].o, closers[0].i
+        leaving = stream.Signature(reducer.i.p.shape()).create()
+        combined, closing = decoupled(m, "combined", leaving), closers[0].i
         has_input = self._slice(m, chunks, combiners)
-        in_step(m, "combiner", combiners, has_input, Mux(reduces, reducer.i.ready, closing.ready))
+        in_step(m, "combiner", combiners, has_input, leaving.ready)
         in_step(m, "closer", closers, Mux(reduces, reducer.o.valid, combined.valid), done.i.ready)
         for index, (combiner, closer) in enumerate(zip(combiners, closers, strict=True)):
             connect(m, recipe, combiner.recipe)
             connect(m, ending, closer.ending)
-            m.d.comb += reducer.i.p.values[index].eq(combiner.o.payload)
-            m.d.comb += closer.i.payload.eq(combiner.o.payload)
+            m.d.comb += leaving.p.values[index].eq(combiner.o.payload)
+            m.d.comb += closer.i.payload.eq(combined.p.values[index])
         with m.If(reduces):
             m.d.comb += closing.payload.eq(reducer.o.payload)
 
@@ -72,10 +73,12 @@ class PlanarEngine(wiring.Component):
             # The queue is longer than the combiners beside it, so it never fills.
             tags.i.valid.eq(fires(chunks.spans)),
             *assign(tags.i.p, count=chunks.spans.p.count, ends_plane=chunks.ends_plane),
-            tags.o.ready.eq(fires(combined)),
+            tags.o.ready.eq(fires(leaving)),
+            leaving.valid.eq(combiners[0].o.valid),
+            *assign(leaving.p, count=tags.o.p.count, ends_plane=tags.o.p.ends_plane),
+            combined.ready.eq(Mux(reduces, reducer.i.ready, closing.ready)),
             reducer.kind.eq(self.task.reduce),
-            reducer.i.valid.eq(combined.valid & reduces),
-            *assign(reducer.i.p, count=tags.o.p.count, ends_plane=tags.o.p.ends_plane),
+            *assign(reducer.i, valid=combined.valid & reduces, payload=combined.payload),
             reducer.o.ready.eq(closing.ready),
             *assign(done.i, valid=closers[0].o.valid, payload=Cat(c.o.payload for c in closers)),
             self.results.valid.eq(done.o.valid),
@@ -115,8 +118,8 @@ class PlanarEngine(wiring.Component):
     def _slice(self, m: Module, chunks: Walker, combiners: list[Combiner]) -> Signal:
         """Give the combiners their part of the rows. Returns whether all of it has arrived."""
         first, second = (source.rows for source in self.sources)
-        has_second = named(m, "has_second", rules.two_sources(self.task))
-        has_gain = named(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
+        has_second = steady(m, "has_second", rules.two_sources(self.task))
+        has_gain = steady(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
         offset = Signal(16, reset_less=True)
         has_offset = Signal()
         part = chunks.spans.p.x[log2(self.width) : SLOT_BITS]
@@ -144,7 +147,9 @@ class PlanarEngine(wiring.Component):
         changes = [name for name in Recipe.members if name.startswith("source")]
         m.d.comb += [
             *assign(recipe, **{name: getattr(task, name) for name in changes}, has_gain=has_gain),
-            recipe.op.eq(Mux(rules.two_sources(task) & ~has_gain, task.op, PlanarOp.ADD)),
+            recipe.op.eq(
+                steady(m, "op", Mux(rules.two_sources(task) & ~has_gain, task.op, PlanarOp.ADD))
+            ),
             ending.post.eq(task.post),
         ]
         field = task.final_scale[23:31]

@@ -1,8 +1,8 @@
 """The sum, maximum or minimum of a plane."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from amaranth import Module, Mux, Signal, Value, signed
+from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -15,6 +15,11 @@ from openane.isa.task import Reduce
 # A combined element is a multiple of 2**-120 below 2**86, and a plane has at most 2**30 of them.
 UNIT = -120
 EXACT = signed(86 + 30 - UNIT + 1)
+
+
+class _Scaled(NamedTuple):
+    count: Any
+    places: Any
 
 
 class Reducer(wiring.Component):
@@ -40,15 +45,18 @@ class Reducer(wiring.Component):
         parts = stream.Signature(EXACT).create()
         p, chunk = Pipeline(m, self.i, parts), self.i.payload
         ends_plane = p.keep("ends_plane", chunk.ends_plane)
-        level = {}
+        elements = {}
         for index in range(self.width):
             # A spare lane repeats the first, which changes no extreme, or adds nothing.
             is_spare = named(m, f"is_spare{index}", chunk.count <= index)
             bits = named(m, f"element{index}", Mux(is_spare, chunk.values[0], chunk.values[index]))
             value = from_struct(WIDE.layout(bits)).zeroed(is_spare & (self.kind == Reduce.SUM))
-            placed = value.significand << (value.exponent - UNIT)[:8]
-            magnitude = named(m, f"magnitude{index}", placed[WIDE.precision - 1 :][: EXACT.width])
-            level[f"term{index}"] = _exact(Mux(value.negative, -magnitude, magnitude))
+            count = Mux(value.negative, -value.significand, value.significand)
+            elements[f"scaled{index}"] = _Scaled(count, (value.exponent - UNIT)[:8])
+        level = {
+            f"term{index}": _exact((count << places)[WIDE.precision - 1 :])
+            for index, (count, places) in enumerate(p.cut(**elements))
+        }
         while len(level) > 1:
             terms = p.cut(**level)
             pairs = enumerate(zip(terms[::2], terms[1::2], strict=True))
@@ -68,7 +76,7 @@ class Reducer(wiring.Component):
 
         p = Pipeline(m, planes, self.o)
         negative, magnitude = p.cut(negative=total < 0, magnitude=abs(total))
-        p.finish(WIDE.from_integer(m, "rounded", negative, magnitude, UNIT).bits())
+        p.finish(WIDE.from_long_integer(p, "rounded", negative, magnitude, Const(UNIT)).bits())
         return m
 
     def _combine(self, a: Any, b: Any) -> Value:

@@ -6,7 +6,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from openane.hdl.streams import assign, fires, has_room, named, smaller
+from openane.hdl.pipeline import Pipeline
+from openane.hdl.streams import assign, decoupled, fires, forward, named
 from openane.hdl.tile.spans import SLOT_BITS, Spans
 from openane.isa.config import Config
 
@@ -35,7 +36,7 @@ class Piece(data.Struct):
 
 
 class Addresser(wiring.Component):
-    """Cut spans into pieces, one a cycle, with one cycle of latency.
+    """Cut spans into pieces, one a cycle, with four cycles of latency.
 
     A span in L2 is one piece. In memory it is one for each beat that it touches. Where its
     elements are not neighbours, in a transposed or interleaved tensor, each is a piece.
@@ -52,57 +53,66 @@ class Addresser(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        view, span = self.view, self.spans.p
-        runs = stream.Signature(Piece).create()
-
-        element = Signal(SLOT_BITS)
-        scattered = view.transposed | (view.interleave_log2 != 0) | view.broadcast_w
-        is_last = named(m, "is_last", ~scattered | view.broadcast_w | (element + 1 >= span.count))
-        m.d.comb += self.spans.ready.eq(has_room(runs) & is_last)
-        with m.If(has_room(runs)):
-            m.d.sync += runs.valid.eq(self.spans.valid)
-            with m.If(self.spans.valid):
-                m.d.sync += element.eq(Mux(is_last, 0, element + 1))
-                m.d.sync += assign(
-                    runs.p,
-                    address=self._address(m, span, element),
-                    slot=span.slot + element,
-                    count=Mux(scattered, span.count != 0, span.count),
-                    last=is_last,
-                    is_high=span.channel[0] & ~view.broadcast_c,
-                )
+        view, runs = self.view, self._runs(m)
+        pieces = stream.Signature(Piece).create()
+        forward(m, decoupled(m, "cut", pieces), self.pieces)
 
         beat_values = self.config.bus_bytes // 2
         taken = Signal(SLOT_BITS)
         address = named(m, "address", (runs.p.address + taken)[:32])
         left = named(m, "left", (runs.p.count - taken)[: SLOT_BITS + 1])
-        in_beat = beat_values - (address & (beat_values - 1))
-        count = named(m, "count", Mux(view.in_l2, left, smaller(left, in_beat))[: SLOT_BITS + 1])
+        in_beat = beat_values - Mux(taken, 0, runs.p.address & (beat_values - 1))
+        ends_run = named(m, "ends_run", view.in_l2 | (left <= in_beat))
+        count = named(m, "count", Mux(ends_run, left, in_beat)[: SLOT_BITS + 1])
         m.d.comb += [
-            self.pieces.valid.eq(runs.valid),
-            *assign(self.pieces.p, address=address, slot=runs.p.slot + taken, count=count),
-            self.pieces.p.last.eq(runs.p.last & (count == left)),
-            self.pieces.p.is_high.eq(runs.p.is_high),
-            runs.ready.eq(self.pieces.ready & (count == left)),
+            pieces.valid.eq(runs.valid),
+            *assign(pieces.p, address=address, slot=runs.p.slot + taken, count=count),
+            *assign(pieces.p, last=runs.p.last & ends_run, is_high=runs.p.is_high),
+            runs.ready.eq(pieces.ready & ends_run),
         ]
-        with m.If(fires(self.pieces)):
-            m.d.sync += taken.eq(Mux(count == left, 0, taken + count))
-            with m.If(view.in_l2 & (count != 0) & (address + count > self.config.l2_bytes // 2)):
+        with m.If(fires(pieces)):
+            m.d.sync += taken.eq(Mux(ends_run, 0, taken + in_beat))
+            reaches_out = runs.p.address + runs.p.count > self.config.l2_bytes // 2
+            with m.If(view.in_l2 & (runs.p.count != 0) & reaches_out):
                 m.d.sync += self.outside_l2.eq(1)
         return m
 
-    def _address(self, m: Module, span: Any, element: Signal) -> Any:
-        view, spread = self.view, self.view.interleave_log2
+    def _runs(self, m: Module) -> Any:
+        """The stream of each span's runs of neighbours, with their addresses."""
+        view, span, spread = self.view, self.spans.p, self.view.interleave_log2
+        asked, runs = stream.Signature(0).create(), stream.Signature(Piece).create()
+        element = Signal(SLOT_BITS)
+        scattered = view.transposed | (spread != 0) | view.broadcast_w
+        is_last = named(m, "is_last", ~scattered | view.broadcast_w | (element + 1 >= span.count))
+        m.d.comb += [asked.valid.eq(self.spans.valid), self.spans.ready.eq(asked.ready & is_last)]
+        with m.If(fires(asked)):
+            m.d.sync += element.eq(Mux(is_last, 0, element + 1))
+
+        p = Pipeline(m, asked, runs)
+        count = Mux(scattered, span.count != 0, span.count)
+        is_high = span.channel[0] & ~view.broadcast_c
+        rest = p.keep("rest", Cat((span.slot + element)[:SLOT_BITS], count, is_last, is_high))
         channel = Mux(view.broadcast_c, 0, span.channel >> (view.int8 & self.config.int8))
         x = Mux(view.broadcast_w, 0, (span.x + element)[:15])
         plane = named(m, "plane", Mux(view.transposed, x, channel))
         column = Mux(view.transposed, channel, x)
-        exact = named(
-            m,
-            "exact_address",
-            (view.base + span.group * view.group)
-            + ((plane >> spread) * view.channel + Mux(view.broadcast_h, 0, span.y) * view.row)
-            + ((column << spread) | (plane & ((1 << spread) - 1)[:3])),
+        group, plane, y, within = p.cut(
+            group=span.group,
+            plane=plane >> spread,
+            y=Mux(view.broadcast_h, 0, span.y),
+            within=(column << spread) | (plane & ((1 << spread) - 1)[:3]),
         )
-        # Memory addresses wrap at 4 GiB. The top bit keeps a huge L2 address from wrapping.
-        return Cat(exact[:31], exact[31:].any())
+        terms = p.cut(
+            of_group=_wrapped(m, "group_offset", group * view.group),
+            of_plane=_wrapped(m, "plane_offset", plane * view.channel),
+            of_row=_wrapped(m, "row_offset", y * view.row),
+            of_column=view.base + within,
+        )
+        p.finish(Cat(_wrapped(m, "sum", (terms[0] + terms[1]) + (terms[2] + terms[3])), rest()))
+        return runs
+
+
+def _wrapped(m: Module, name: str, address: Any) -> Any:
+    """Memory addresses wrap at 4 GiB. The top bit keeps a huge L2 address from wrapping."""
+    exact = named(m, name, address)
+    return Cat(exact[:31], exact[31:].any())

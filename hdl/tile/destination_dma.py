@@ -43,8 +43,8 @@ class DestinationDma(wiring.Component):
         m = Module()
         in_l2, beat_values = self.view.in_l2, self.config.bus_bytes // 2
         m.submodules.addresser = addresser = Addresser(self.config)
-        m.submodules.spans = spans = Queue(Span, 4)
-        m.submodules.vectors = vectors = Queue(ROW_BITS, 4)
+        m.submodules.spans = spans = Queue(Span, 8)
+        m.submodules.vectors = vectors = Queue(ROW_BITS, 8)
         wiring.connect(m, wiring.flipped(self.view), addresser.view)
         wiring.connect(m, spans.o, addresser.spans)
         incoming, converting = self._narrow(m)

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.fields import TaskWires
-from openane.hdl.streams import assign, ceil_shift, fires
+from openane.hdl.streams import assign, ceil_shift, fires, steady
 from openane.hdl.tile.spans import Source, Walker, results
 from openane.hdl.unit import Report
 from openane.isa.config import ROW_VALUES
@@ -28,14 +28,14 @@ class Keeper(wiring.Component):
         m.submodules.reading = reading = Walker(ROW_VALUES)
         m.submodules.writing = writing = Walker(ROW_VALUES)
         planes = ceil_shift(task.cin, task.source1_type == Element.INT8)
+        sizes = {
+            "channels": Mux(task.source1_broadcast_c, 1, planes),
+            "rows": Mux(task.source1_broadcast_h, 1, task.hin),
+            "columns": Mux(task.source1_broadcast_w, 1, task.win),
+        }
+        sizes = {name: steady(m, f"stored_{name}", size) for name, size in sizes.items()}
         for walker in (reading, writing):
-            m.d.comb += assign(
-                walker.extents,
-                groups=task.groups,
-                channels=Mux(task.source1_broadcast_c, 1, planes),
-                rows=Mux(task.source1_broadcast_h, 1, task.hin),
-                columns=Mux(task.source1_broadcast_w, 1, task.win),
-            )
+            m.d.comb += assign(walker.extents, groups=task.groups, **sizes)
         wiring.connect(m, reading.spans, wiring.flipped(self.source.spans))
         m.d.comb += [
             *assign(self.results.p, span=writing.spans.p, values=rows.payload),

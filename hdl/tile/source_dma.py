@@ -8,7 +8,16 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_buffer import ReadBuffer
 from openane.hdl.bus.read_port import bus_reads
-from openane.hdl.streams import Queue, assign, fires, forward, has_room, named, registered
+from openane.hdl.streams import (
+    Queue,
+    assign,
+    decoupled,
+    fires,
+    forward,
+    has_room,
+    named,
+    registered,
+)
 from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
 from openane.hdl.tile.l2 import L2Reads
@@ -64,9 +73,9 @@ class SourceDma(wiring.Component):
         m.submodules.addresser = addresser = Addresser(self.config)
         m.submodules.placements = placements = Queue(Placement, PIECES_IN_FLIGHT)
         m.submodules.from_memory = from_memory = ReadBuffer(bus_reads(bus_bits), PIECES_IN_FLIGHT)
-        m.submodules.from_l2 = from_l2 = ReadBuffer(L2Reads, 4)
+        m.submodules.from_l2 = from_l2 = ReadBuffer(L2Reads, 8)
         wiring.connect(m, wiring.flipped(self.view), addresser.view)
-        wiring.connect(m, wiring.flipped(self.source.spans), addresser.spans)
+        forward(m, decoupled(m, "wanted", self.source.spans), addresser.spans)
         wiring.connect(m, from_memory.memory, wiring.flipped(self.memory))
         wiring.connect(m, from_l2.memory, wiring.flipped(self.l2))
         m.d.comb += self.outside_l2.eq(addresser.outside_l2)
@@ -85,17 +94,22 @@ class SourceDma(wiring.Component):
             placements.i.p.rotation.eq(piece.address - piece.slot),
         ]
 
-        place, is_empty = placements.o.p, placements.o.p.count == 0
-        arrived = Mux(in_l2, from_l2.answers.valid, from_memory.answers.valid)
-        step = named(m, "step", fires(placements.o))
+        # Block RAM is slow to read, so registers stand between it and the rotation.
+        places, beats = (
+            decoupled(m, "place", placements.o),
+            decoupled(m, "beat", from_memory.answers),
+        )
+        place, is_empty = places.p, places.p.count == 0
+        arrived = Mux(in_l2, from_l2.answers.valid, beats.valid)
+        step = named(m, "step", fires(places))
         m.d.comb += [
-            placements.o.ready.eq(has_room(rows) & (arrived | is_empty)),
+            places.ready.eq(has_room(rows) & (arrived | is_empty)),
             from_l2.answers.ready.eq(step & ~is_empty),
-            from_memory.answers.ready.eq(step & ~is_empty),
+            beats.ready.eq(step & ~is_empty),
         ]
 
         # Repeating a beat puts each value at its address mod 32, which is how L2 delivers it.
-        repeated = from_memory.answers.p.data.replicate(ROW_BITS // bus_bits)
+        repeated = beats.p.data.replicate(ROW_BITS // bus_bits)
         incoming = named(m, "incoming", Mux(in_l2, from_l2.answers.p.data, repeated))
         placed = named(m, "placed", rotate_down(incoming, place.rotation))
         covered = named(m, "covered", run_mask(place.slot, place.count, ROW_VALUES))
