@@ -8,6 +8,7 @@ from openane.isa.errors import EngineFault, Error, InputError, ToolError
 if TYPE_CHECKING:
     from openane.compiler import compile_model as compile
     from openane.host.engine import Engine, Result, Session
+    from openane.host.runtime import Runtime
     from openane.isa.config import Config
     from openane.isa.containers import load
     from openane.isa.program import Program
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "Program",
     "Result",
+    "Runtime",
     "Session",
     "ToolError",
     "compile",
@@ -35,6 +37,7 @@ _HOMES = {
     "Program": "isa.program.Program",
     "Result": "host.engine.Result",
     "Session": "host.engine.Session",
+    "Runtime": "host.runtime.Runtime",
     "compile": "compiler.compile_model",
     "fit_table": "isa.tables.fit_table",
     "load": "isa.containers.load",

@@ -9,6 +9,8 @@ from openane.isa.errors import EngineFault
 from openane.isa.registers import (
     COUNTERS,
     HEALTHY,
+    PUSH_SLOT_BIT,
+    SLOT_REGISTERS,
     TM,
     TQ,
     Cause,
@@ -49,6 +51,26 @@ class DeviceHung(EngineFault):
     """The device never went idle, so it cannot take another run."""
 
 
+@dataclass(frozen=True)
+class Ending:
+    nid: int
+    fault: EngineFault | None
+
+
+class Watch:
+    """Notices, from one poll to the next, a run that will never end."""
+
+    def __init__(self) -> None:
+        self._before, self._frozen = (0, 0), 0
+
+    def check(self, tasks: int, cycles: int, most_cycles: int, most_tasks: int = 1 << 16) -> None:
+        self._frozen = self._frozen + 1 if (tasks, cycles) == self._before else 0
+        self._before = tasks, cycles
+        if self._frozen > FROZEN_POLLS or cycles > most_cycles or tasks > most_tasks:
+            message = f"the engine never went idle: gave up in task {tasks}, cycle {cycles:,}"
+            raise DeviceHung(message, Cause.WATCHDOG, tasks)
+
+
 class Driver:
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -70,34 +92,48 @@ class Driver:
         self._drain_events(TM.EVT1_COUNT)
         self._write(queue_register(QUEUE, TQ.STATUS), 0)
         if (cause := self._read(TM.ERROR1)) != HEALTHY:
-            task, detail = self._read(TM.ERROR2), self._read(TM.ERROR3)
-            raise EngineFault(describe_fault(cause, task, detail), cause, task, detail)
-        return Completion(self._cycles(), tuple(counters))
+            raise _fault(cause, self._read(TM.ERROR2), self._read(TM.ERROR3))
+        return Completion(self.cycles(), tuple(counters))
 
-    def _enqueue(self, request: Request) -> None:
-        self._write(queue_register(QUEUE, TQ.STATUS), 1)
+    def submit(self, request: Request, queue: int, slot: int, nid: int) -> None:
+        """Our extension: queue a run in a free slot, even while the engine is busy."""
+        self._enqueue(request, queue, slot, nid)
+        self._push(request, queue, slot)
+
+    def take_event(self) -> Ending | None:
+        """How the oldest run that has not been reported yet ended."""
+        if not self._read(TM.EVT0_COUNT):
+            return None
+        info, outcome, detail = map(self._read, (TM.EVT0_INFO, TM.EVT0_WORD1, TM.EVT0_WORD3))
+        task, cause = divmod(outcome, 1 << 16)
+        return Ending(info >> 16 & 0xFF, _fault(cause, task, detail) if cause else None)
+
+    def cycles(self) -> int:
+        return self._read(Extra.CYCLES_HIGH) << 32 | self._read(Extra.CYCLES_LOW)
+
+    def _enqueue(self, request: Request, queue: int = QUEUE, slot: int = 0, nid: int = NID) -> None:
+        registers = SLOT_REGISTERS[slot]
+        self._write(queue_register(queue, TQ.STATUS), 1)
         for bar, base in enumerate(request.bars):
-            self._write(queue_register(QUEUE, TQ.BAR1 + 4 * bar), base)
-        self._write(queue_register(QUEUE, TQ.SIZE1), (request.first_words - 1) << 16)
-        self._write(queue_register(QUEUE, TQ.ADDR1), request.address)
-        self._write(queue_register(QUEUE, TQ.NID1), NID << 8 | 1)
+            self._write(queue_register(queue, registers.bars + 4 * bar), base)
+        self._write(queue_register(queue, registers.size), (request.first_words - 1) << 16)
+        self._write(queue_register(queue, registers.address), request.address)
+        self._write(queue_register(queue, registers.nid), nid << 8 | 1)
 
-    def _push(self, request: Request) -> None:
-        self._write(TM.ADDR, self._read(queue_register(QUEUE, TQ.ADDR1)))
-        self._write(TM.INFO, self._read(queue_register(QUEUE, TQ.SIZE1)) | request.task_count)
-        self._write(TM.PUSH, QUEUE << 8 | PRIORITIES[QUEUE])
+    def _push(self, request: Request, queue: int = QUEUE, slot: int = 0) -> None:
+        registers = SLOT_REGISTERS[slot]
+        self._write(TM.ADDR, self._read(queue_register(queue, registers.address)))
+        self._write(TM.INFO, self._read(queue_register(queue, registers.size)) | request.task_count)
+        self._write(TM.PUSH, slot << PUSH_SLOT_BIT | queue << 8 | PRIORITIES[queue])
 
     def _poll(self, request: Request, progress: Progress | None) -> list[Counters]:
         counters: list[Counters] = []
-        before, frozen = (0, 0), 0
+        watch = Watch()
         while not self._read(TM.STATUS) & 1:
             self._device.wait()
             counters += self._drain_log()
-            tasks, cycles = now = len(counters), self._cycles()
-            before, frozen = now, frozen + 1 if now == before else 0
-            if frozen > FROZEN_POLLS or cycles > request.cycle_limit or tasks > request.task_count:
-                message = f"the engine never went idle: gave up in task {tasks}, cycle {cycles:,}"
-                raise DeviceHung(message, Cause.WATCHDOG, tasks)
+            tasks, cycles = len(counters), self.cycles()
+            watch.check(tasks, cycles, request.cycle_limit, request.task_count)
             if progress:
                 progress(tasks, cycles)
         return counters + self._drain_log()
@@ -117,5 +153,6 @@ class Driver:
                 self._read(count_register + 4 * word)
             drained += 1
 
-    def _cycles(self) -> int:
-        return self._read(Extra.CYCLES_HIGH) << 32 | self._read(Extra.CYCLES_LOW)
+
+def _fault(cause: int, task: int, detail: int) -> EngineFault:
+    return EngineFault(describe_fault(cause, task, detail), cause, task, detail)

@@ -1,5 +1,6 @@
 """Running programs on the golden model or on the RTL."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from openane.isa.program import Program
 from openane.isa.registers import COUNTERS, Counters
 
 BACKENDS = ("rtl", "golden")
+BOARD = "fpga"
+"""The backend that needs a port, and so cannot be shared out among workers."""
 _CHECKED_PROGRAMS = 8
 
 
@@ -41,6 +44,8 @@ class Result:
 class Engine:
     """One engine of one size. The simulator starts with the first run, after the input is checked.
 
+    The size is "m1" unless `config` names another. A board on `port` is asked for its own.
+
     For the RTL, `trace` names an FST file, which `close` finishes, `trace_tasks` limits it to some
     tasks, and `stall_seed` turns on random bus stalls. `progress` is told what is going on.
     """
@@ -48,26 +53,33 @@ class Engine:
     def __init__(
         self,
         backend: str = "rtl",
-        config: Config | PathLike = "m1",
+        config: Config | PathLike | None = None,
         *,
+        port: str | None = None,
         trace: PathLike | None = None,
         trace_tasks: range | None = None,
         stall_seed: int | None = None,
         progress: Callable[[str], None] | None = None,
     ) -> None:
-        if backend not in BACKENDS:
-            raise InputError(f"unknown backend {backend!r}: use {' or '.join(BACKENDS)}")
+        if backend not in (*BACKENDS, BOARD):
+            raise InputError(
+                f"unknown backend {backend!r}: use {' or '.join(BACKENDS)}, or {BOARD}"
+            )
+        if (backend == BOARD) != (port is not None):
+            raise InputError("the fpga backend needs a serial port, and no other backend takes one")
         if trace is not None and backend != "rtl":
-            raise InputError("a trace needs the rtl backend: the golden model has no signals")
+            raise InputError("a trace needs the rtl backend: no other shows its signals")
         if trace_tasks is not None and trace is None:
             raise InputError("a range of tasks to trace needs a trace file")
-        self.backend, self.config = backend, load_config(config)
+        self.backend, self.config = backend, load_config("m1" if config is None else config)
         self._trace = None if trace is None else Path(trace)
         self._trace_tasks, self._stall_seed, self._progress = trace_tasks, stall_seed, progress
         self._session: tuple[Device, Driver] | None = None
         self._checked: list[Program] = []
         self._loaded: LoadedProgram | None = None
-        self._closed = False
+        self._closed, self._port = False, port
+        if port is not None:
+            self._connect(port, None if config is None else self.config)
 
     def run(self, program: Program, inputs: Inputs) -> Result:
         """Run once, or once for each item if the inputs have an extra leading axis."""
@@ -103,7 +115,7 @@ class Engine:
             state.advance(loaded)
         return Result(
             outputs={name: batch.shape_output(values) for name, values in outputs.items()},
-            cycles=cycles if self.backend == "rtl" else None,
+            cycles=cycles if self.backend != "golden" else None,
             macs=len(batch) * sum(task.macs for task in program.tasks),
             counters=tuple(Counters(*row) for row in totals.tolist()),
             batch=batch.size,
@@ -146,10 +158,18 @@ class Engine:
     def _open(self) -> tuple[Device, Driver]:
         if self._closed:
             raise InputError("this engine is closed")
+        if self._session is None and self._port is not None:
+            self._connect(self._port, self.config)
         if self._session is None:
             device = GoldenDevice(self.config) if self.backend == "golden" else self._simulator()
             self._session = device, Driver(device)
         return self._session
+
+    def _connect(self, port: str, expected: Config | None) -> None:
+        from openane.host.board import open_board
+
+        device, self.config = open_board(os.fspath(port), expected)
+        self._session = device, Driver(device)
 
     def _simulator(self) -> Device:
         from openane.sim.devices import open_simulator  # Amaranth is slow to import

@@ -30,17 +30,8 @@ class LoadedProgram:
             if buffer.data:
                 device.write_memory(base, buffer.data)
 
-        first = program.read(program.entry, 4 * program.first_words)
-        word0 = int.from_bytes(first[:4], "little") & 0x0F00FFFF | NID << 16
-        device.write_memory(bootstrap, word0.to_bytes(4, "little") + first[4:])
-        bars = {bar: self.address(pointer) for bar, pointer in program.bars.items()}
-        self.request = Request(
-            bootstrap,
-            program.first_words,
-            program.task_count,
-            tuple(bars.get(bar, 0) for bar in range(BARS)),
-            sum(map(_cycle_limit, program.tasks)),
-        )
+        device.write_memory(bootstrap, bootstrap_descriptor(program))
+        self.request = request_for(program, dict(enumerate(self.bases)), bootstrap)
 
     def address(self, pointer: Pointer) -> int:
         return self.bases[pointer.buffer] + pointer.offset
@@ -49,15 +40,34 @@ class LoadedProgram:
         """Store float16 values, and leave the padding between them as it is."""
         address = self.request.bars[tensor.bar]
         raw = bytearray(self.device.read_memory(address, tensor.extent))
-        _elements(tensor, raw)[...] = values.reshape(tensor.layout)
+        elements(tensor, raw)[...] = values.reshape(tensor.layout)
         self.device.write_memory(address, bytes(raw))
 
     def read(self, tensor: Tensor) -> np.ndarray:
         raw = self.device.read_memory(self.request.bars[tensor.bar], tensor.extent)
-        return _elements(tensor, raw).copy().reshape(tensor.shape)
+        return elements(tensor, raw).copy().reshape(tensor.shape)
 
 
-def _elements(tensor: Tensor, raw: bytes | bytearray) -> np.ndarray:
+def bootstrap_descriptor(program: Program) -> bytes:
+    """The copy of the first descriptor that a run starts from."""
+    first = program.read(program.entry, 4 * program.first_words)
+    word0 = int.from_bytes(first[:4], "little") & 0x0F00FFFF | NID << 16
+    return word0.to_bytes(4, "little") + first[4:]
+
+
+def request_for(program: Program, bases: dict[int, int], bootstrap: int) -> Request:
+    """`bases` has the address of each of the program's buffers, by its number."""
+    bars = {bar: bases[pointer.buffer] + pointer.offset for bar, pointer in program.bars.items()}
+    return Request(
+        bootstrap,
+        program.first_words,
+        program.task_count,
+        tuple(bars.get(bar, 0) for bar in range(BARS)),
+        sum(map(_cycle_limit, program.tasks)),
+    )
+
+
+def elements(tensor: Tensor, raw: bytes | bytearray) -> np.ndarray:
     return np.ndarray(tensor.layout, "<f2", raw, strides=tensor.strides)
 
 

@@ -23,7 +23,7 @@ from openane.isa.task import Nonlinear, Task
 from openane.isa.traffic import ROUND_TRIP, Phase, Route, beat_cycles, cut, memory_bandwidth
 from openane.isa.views import operands
 
-_START, _END, _IDLE_ROUND = 25, 26, 15
+_START, _END, _IDLE_ROUND = 27, 26, 15
 _TABLE_DELAY, _TABLE_SWITCH, _SCALE_DELAY = 20, 4, 7
 _PASS_DELAY, _LOAD_DELAY, _PADDING_STEPS = 3, 4, 4
 _JOBS_AHEAD = 10

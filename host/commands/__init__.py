@@ -15,5 +15,6 @@ COMMANDS = {
     "sweep": "Run one model at many hardware sizes.",
     "chips": "Show Apple's chips and the operations that each has.",
     "generate": "Write the engine, or one block, as Verilog.",
+    "fpga": "Build a bitstream for a board.",
     "doctor": "Show which tools were found, and how to get the rest.",
 }

@@ -1,4 +1,4 @@
-"""`openane generate`: write the engine, or one of its blocks, as Verilog."""
+"""`openane generate`: write the engine as IP, or one of its blocks as Verilog."""
 
 import argparse
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from openane.hdl.units import UNITS, module_name
 from openane.host.commands import options as shared
 from openane.host.console import progress, say
+from openane.host.delivery import companions
 from openane.isa.config import load_config
 from openane.isa.files import check_outputs, make_folder, write_file
 from openane.sim.sources import WAIVERS, verilog_file
@@ -19,11 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     config, top = load_config(options.config), module_name(options.unit)
-    verilog, waivers = options.output / f"{top}.v", options.output / WAIVERS.name
-    make_folder(options.output)
-    check_outputs([verilog, waivers], [options.config])
+    folder, verilog = options.output, f"{top}.v"
+    others = {WAIVERS.name: WAIVERS.read_text("utf-8")}
+    if options.unit is None:
+        others |= companions(config)
+    make_folder(folder)
+    check_outputs([folder / name for name in (verilog, *others)], [options.config])
     with progress() as tell:
-        write_file(verilog, verilog_file(config, options.unit, tell).read_bytes())
-    write_file(waivers, WAIVERS.read_bytes())
-    say(f"Wrote {verilog}, whose top module is {top}, and {waivers} for Verilator's lint.")
+        write_file(folder / verilog, verilog_file(config, options.unit, tell).read_bytes())
+    for name, text in others.items():
+        write_file(folder / name, text)
+    say(f"Wrote {folder / verilog}, whose top module is {top}, and beside it {', '.join(others)}.")
     return 0

@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from openane.host.batches import run_batch
 from openane.host.check import first_difference
 from openane.host.commands import options as shared
 from openane.host.console import note, progress, say
-from openane.host.engine import Engine, Result
+from openane.host.engine import BACKENDS, BOARD, Engine, Result
 from openane.host.inputs import Inputs, as_fp16, random_inputs
 from openane.host.workers import Workers
-from openane.isa.config import Config, load_config
+from openane.isa.config import Config
 from openane.isa.errors import InputError
 from openane.isa.files import check_outputs, write_file
 from openane.isa.program import MAX_TASKS, Program
@@ -30,8 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     add = parser.add_argument
     add("--output", type=Path, metavar="Y.npz", help="save the outputs, one array for each name")
-    shared.add_backend(parser)
+    add("--backend", choices=(*BACKENDS, BOARD), default="rtl", help="(default rtl)")
+    add("--port", metavar="DEVICE", help="the board's serial port, for --backend fpga")
     shared.add_config(parser)
+    parser.set_defaults(config=None)  # a board knows its own
     add("--check", action="store_true", help="compare every bit with the golden model")
     add("--trace", type=Path, metavar="W.fst", help="write a waveform")
     add("--trace-tasks", type=_task_range, metavar="A:B", help="trace only tasks A to B - 1")
@@ -47,8 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    config = load_config(options.config)
     _check_files(options)
+    with _engine(options, options.config) as engine:
+        config = engine.config
     given = read_inputs(options.input)
     with progress() as tell:
         tell(f"Reading {options.file.name}")
@@ -67,7 +71,7 @@ def execute(options: argparse.Namespace) -> int:
     _print_result(result, report)
     if difference:
         note(f"openane: the RTL differs from the golden model in {difference}")
-    elif options.check and options.backend == "rtl":
+    elif options.check and options.backend != "golden":
         say("The RTL and the golden model agree bit for bit.")
     elif options.check:
         note("Nothing to check: this ran on the golden model itself.")
@@ -94,17 +98,21 @@ def _run(
     tell: Callable[[str], None],
 ) -> tuple[Result, str | None]:
     with Workers(options.jobs, options.scheduler) as workers:
-        if options.trace or options.trace_tasks:
+        if options.trace or options.trace_tasks or options.port:
             tracing = {"trace": options.trace, "trace_tasks": options.trace_tasks}
-            with Engine(options.backend, config, progress=tell, **tracing) as engine:
+            with _engine(options, config, progress=tell, **tracing) as engine:
                 result = engine.run(program, inputs)
         else:
             result = run_batch(options.backend, config, program, inputs, workers, tell)
         if not options.check or options.backend == "golden":
             return result, None
         wanted = run_batch("golden", config, program, inputs, workers, _prefixed(tell))
-    with Engine("rtl", config, progress=_prefixed(tell)) as engine:
+    with _engine(options, config, progress=_prefixed(tell)) as engine:
         return result, first_difference(engine, program, inputs, result, wanted)
+
+
+def _engine(options: argparse.Namespace, config: Config | str | None, **settings: Any) -> Engine:
+    return Engine(options.backend, config, port=options.port, **settings)
 
 
 def _prefixed(tell: Callable[[str], None]) -> Callable[[str], None]:
@@ -115,9 +123,11 @@ def _check_files(options: argparse.Namespace) -> None:
     for path in options.report:
         if path.suffix.lower() not in (".json", ".html", ".htm"):
             raise InputError(f"a report's name ends in .json or .html, unlike {path}")
+    if options.port and options.scheduler:
+        raise InputError("a board is on this machine, so it cannot use --scheduler")
     if options.trace and options.scheduler:
         raise InputError("a trace is written on this machine, so it cannot use --scheduler")
-    read = [options.file, options.config, *(split_input(each)[1] for each in options.input)]
+    read = [options.file, options.config or "", *(split_input(each)[1] for each in options.input)]
     check_outputs(filter(None, [options.output, options.trace, *options.report]), read)
 
 

@@ -1,0 +1,26 @@
+"""What a design takes of an ECP5."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+
+class Resources(NamedTuple):
+    luts: int
+    flip_flops: int
+    block_rams: int
+    dsps: int
+
+    @classmethod
+    def of_cells(cls, counts: Mapping[str, int]) -> Self:
+        """From Yosys's cells. Carry cells and LUT RAM count as the LUT4s that they occupy."""
+        cells = Counter(counts)
+        return cls(
+            luts=cells["LUT4"] + 2 * cells["CCU2C"] + 6 * cells["TRELLIS_DPR16X4"],
+            flip_flops=cells["TRELLIS_FF"],
+            block_rams=cells["DP16KD"],
+            dsps=cells["MULT18X18D"],
+        )
+
+    def by_name(self) -> dict[str, int]:
+        return dict(zip(("LUT4s", "flip-flops", "block RAMs", "DSP blocks"), self, strict=True))

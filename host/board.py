@@ -1,0 +1,47 @@
+"""Opening a board, and learning from its registers which engine it holds."""
+
+from dataclasses import replace
+from typing import Any
+
+from openane.fpga.serial_device import SerialDevice
+from openane.isa.config import CONFIGS, OPTIONS, Config
+from openane.isa.device import Device
+from openane.isa.errors import InputError
+from openane.isa.registers import IDENTITY, VERSION, Extra
+
+_SIZE_BITS = 6
+
+
+def open_board(port: str, expected: Config | None) -> tuple[Device, Config]:
+    device = SerialDevice(port)
+    try:
+        config = _config_of(device, port)
+        if expected not in (None, config):
+            assert expected is not None
+            wanted = expected.sizes() | expected.options()
+            has = (config.sizes() | config.options()).items()
+            listing = ", ".join(f"{key} = {value}" for key, value in has if value != wanted[key])
+            raise InputError(
+                f"the bitstream on {port} is not size '{expected.name}': it has {listing}"
+            )
+    except BaseException:
+        device.close()
+        raise
+    return device, config
+
+
+def _config_of(device: Device, port: str) -> Config:
+    read = device.read_register
+    if (read(Extra.IDENTITY), read(Extra.VERSION)) != (IDENTITY, VERSION):
+        raise InputError(
+            f"the engine on {port} is not one that this release can drive. "
+            "Build the bitstream again with `openane fpga build`"
+        )
+    sizes, options = read(Extra.SIZE), read(Extra.OPTIONS)
+    values: dict[str, Any] = {name: bool(options >> bit & 1) for bit, name in enumerate(OPTIONS)}
+    for index, name in enumerate(Config().sizes()):
+        values[name] = 1 << (sizes >> _SIZE_BITS * index) % (1 << _SIZE_BITS)
+    config = Config(**values)
+    return next(
+        (each for each in CONFIGS.values() if each == config), replace(config, name="board")
+    )

@@ -1,0 +1,70 @@
+"""What `openane fpga build` and `--backend fpga` say to bad input."""
+
+import os
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+
+import openane
+from openane.fpga import protocol
+from openane.fpga.serial_device import SerialDevice
+from tests.command_line import refusal, write_model
+
+
+@contextmanager
+def port_that_answers(reply):
+    controller, terminal = os.openpty()
+
+    def serve():
+        with suppress(OSError):
+            while request := os.read(controller, 4096):
+                os.write(controller, reply(request))
+
+    server = threading.Thread(target=serve)
+    server.start()
+    try:
+        yield os.ttyname(terminal)
+    finally:
+        os.close(terminal)
+        server.join()
+        os.close(controller)
+
+
+@pytest.mark.parametrize(
+    ("size", "resource"),
+    [
+        ("cores = 16", "DSP blocks of 156"),
+        ("cores = 1\nlanes = 8", "block RAMs of 208"),
+        ("cores = 1\nlanes = 8\nl2_bytes = 4096", "bus_bits = 32"),
+    ],
+)
+def test_a_size_that_cannot_fit_is_refused_before_any_work(capsys, tmp_path, size, resource):
+    (config := tmp_path / "size.toml").write_text(size)
+    assert resource in refusal(capsys, "fpga", "build", "--config", config, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_missing_tool_is_named(capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("YOSYS", str(tmp_path / "nothing"))
+    assert "YOSYS names" in refusal(capsys, "fpga", "build", "-o", tmp_path)
+
+
+def test_the_port_must_be_one(capsys, tmp_path):
+    run = ["run", model := write_model(tmp_path / "m.onnx"), "--backend", "fpga"]
+    assert "needs a serial port" in refusal(capsys, *run)
+    assert "No such file" in refusal(capsys, *run, "--port", tmp_path / "ttyUSB0")
+    assert "cannot open the port" in refusal(capsys, *run, "--port", model)
+
+
+@pytest.mark.parametrize("reply", [lambda _: b"", lambda echo: echo, lambda _: bytes(range(256))])
+def test_another_bitstream_is_not_taken_for_ours(reply):
+    with port_that_answers(reply) as port, pytest.raises(openane.InputError, match="bitstream"):
+        SerialDevice(port, patience=0.02)
+
+
+def test_another_version_of_the_link_is_refused():
+    answer = protocol.HEADER.pack(protocol.Status.DONE, 1, 2) + bytes([9, 0, 0, 0]) + bytes(4)
+    with port_that_answers(lambda _: protocol.frame(answer)) as port:
+        with pytest.raises(openane.InputError, match="version 9"):
+            SerialDevice(port)
