@@ -221,7 +221,9 @@ class _Timeline:
         work = Phase(*np.sum([sweep.busy for sweep in each.sweeps], axis=0))
         copies = jobs if each.words > self.capacity else 1
         fetch = copies * each.cores * each.stream_bytes / self.rate
-        end = self.now + max(work.cycles, _PASS_DELAY + jobs)
+        # Streams in L2 share its one read port with a source there.
+        on_port = work.input + fetch * (not self.uses_bus and not self.jobs.source.uses_bus)
+        end = self.now + max(work.cycles, on_port, _PASS_DELAY + jobs)
         if each.words:
             steps = each.words * self.word_steps + _LOAD_DELAY
             steps += block_count(task) if has_blocks(task) else 0

@@ -36,14 +36,24 @@ _MODEL_FLAGS = shlex.split(
 _COMPILER_FLAGS = shlex.split("-std=c++17 -fPIC -fvisibility=hidden -w -I. -DVM_SC=0")
 
 
-def simulator_library(config: Config, trace_format: str | None, progress: Progress) -> Path:
-    """The cached library for this size. `trace_format` is "fst", "vcd" or None."""
+def simulator_library(
+    config: Config,
+    trace_format: str | None,
+    progress: Progress,
+    *,
+    verilog: Path | None = None,
+    coverage: bool = False,
+) -> Path:
+    """The cached library for this size. `trace_format` is "fst", "vcd" or None.
+
+    The testbenches also build altered `verilog`, and count the lines that run.
+    """
     verilator, compiler = tools.VERILATOR.find(), tools.COMPILER.find()
-    verilog = verilog_file(config, None, progress)
+    verilog = verilog or verilog_file(config, None, progress)
     settings = [WAIVERS, HERE / "speed.vlt", *([HERE / "trace.vlt"] if trace_format else [])]
     texts = [file.read_bytes() for file in (verilog, Path(__file__), *HARNESS, *settings)]
     versions = (verilator.banner, str(verilator.path), compiler.banner, platform.machine())
-    key = digest(*texts, *versions, trace_format or "")
+    key = digest(*texts, *versions, trace_format or "", str(coverage))
 
     def build() -> bytes:
         if trace_format == "fst" and not can_write_fst():
@@ -57,9 +67,14 @@ def simulator_library(config: Config, trace_format: str | None, progress: Progre
             progress(f"{label}: running Verilator")
             flags = [*VERILATOR_FLAGS, *_MODEL_FLAGS, *(file.name for file in settings)]
             flags += [f"--trace-{trace_format}"] if trace_format else []
+            flags += ["--coverage-line"] * coverage
             tools.run([verilator.path, *flags, "openane.v"], folder)
             return _compile(
-                folder, config, trace_format, lambda done: progress(f"{label}: compiling, {done}")
+                folder,
+                config,
+                trace_format,
+                coverage,
+                lambda done: progress(f"{label}: compiling, {done}"),
             )
 
     return cached(f"{key}.so", build, progress)
@@ -100,7 +115,11 @@ def _fst_flags() -> tuple[list[str], list[str]]:
 
 
 def _compile(
-    folder: Path, config: Config, trace_format: str | None, progress: Callable[[str], None]
+    folder: Path,
+    config: Config,
+    trace_format: str | None,
+    coverage: bool,
+    progress: Callable[[str], None],
 ) -> bytes:
     compiler, include = tools.COMPILER.find().path, _verilator_include()
     includes, libraries = _fst_flags() if trace_format == "fst" else ([], [])
@@ -110,6 +129,7 @@ def _compile(
         f"-I{include}",
         f"-I{include / 'vltstd'}",
         f"-DBUS_BYTES={config.bus_bytes}",
+        f"-DVM_COVERAGE={int(coverage)}",
         f"-DVM_TRACE={int(bool(trace_format))}",
         *(f"-DVM_TRACE_{kind.upper()}={int(trace_format == kind)}" for kind in ("fst", "vcd")),
     ]
@@ -122,6 +142,7 @@ def _compile(
     workers = min(MOST_COMPILERS, os.cpu_count() or 1)
     with ThreadPoolExecutor(workers) as pool:
         units = _units(folder, trace_format, workers)
+        units += [("-O1", ["verilated_cov.cpp"])] * coverage
         jobs = [pool.submit(compile_together, n, *unit) for n, unit in enumerate(units)]
         progress(f"0 of {len(jobs)} parts done")
         for count, job in enumerate(as_completed(jobs), 1):

@@ -5,6 +5,9 @@
 
 #include "Vopenane.h"
 #include "memory.h"
+#if VM_COVERAGE
+#include "verilated_cov.h"
+#endif
 #if VM_TRACE
 #include "Vopenane___024root.h"
 #include "waveform.h"
@@ -71,6 +74,10 @@ void ane_close(Simulator* sim) { delete sim; }
 bool ane_trace(Simulator* sim, const char* path, uint32_t first_task, uint32_t last_task) {
     return sim->waveform.open(*sim->top, path, first_task, last_task);
 }
+#endif
+
+#if VM_COVERAGE
+void ane_write_coverage(Simulator* sim, const char* path) { sim->context.coveragep()->write(path); }
 #endif
 
 // Replace the memory by zeros, in whole beats. Returns null if there is no room.
