@@ -21,8 +21,8 @@ _LONGEST_FRAME = 2 * 4 * (MOST_WORDS + 2)
 class SerialDevice:
     """Opening it resets the engine. `retries` counts the requests that had to be sent again."""
 
-    def __init__(self, port: str, patience: float = PATIENCE) -> None:
-        self._name, self._patience, self._port = port, patience, _open(port)
+    def __init__(self, port: str) -> None:
+        self._name, self._port = port, _open(port)
         self._sequence, self._received, self._size, self.retries = 0, b"", 0, 0
         try:
             self._capacity = self._greet()
@@ -99,7 +99,7 @@ class SerialDevice:
         try:
             for attempt in range(1, attempts + 1):
                 self._port.write(request)
-                deadline = time.monotonic() + attempt * self._patience
+                deadline = time.monotonic() + attempt * PATIENCE
                 answer = self._answer(count, 0 if data else 4 * count, deadline)
                 if answer is not None:
                     return answer

@@ -3,7 +3,7 @@
 import pytest
 
 import openane
-from openane.fpga import protocol
+from openane.fpga import protocol, serial_device
 from openane.fpga.serial_device import SerialDevice
 from openane.host.demo_network import demo_digits, demo_program
 from openane.host.driver import Driver, Request
@@ -16,7 +16,8 @@ from tests.shared import SHARED, needs_shared
 
 
 @pytest.fixture
-def board():
+def board(monkeypatch):
+    monkeypatch.setattr(serial_device, "PATIENCE", 20)  # the simulation is far slower than a board
     with simulated_board() as running:
         yield running
 
@@ -87,13 +88,15 @@ def test_a_damaged_push_is_repeated_and_happens_once(device, monkeypatch, direct
 
     spoilt = {"write": lambda data: real(spoil(data)), "read": lambda size: spoil(real(size))}
     monkeypatch.setattr(device._port, direction, spoilt[direction])
+    monkeypatch.setattr(serial_device, "PATIENCE", 0.5)
     before = device.retries
     device.write_register(TM.PUSH, 0)
     assert device.retries > before
     assert (device.read_register(TM.STATUS), device.read_register(TM.EVT0_COUNT)) == (1, 1)
 
 
-def test_a_reset_in_mid_session_is_noticed(board, device):
+def test_a_reset_in_mid_session_is_noticed(board, device, monkeypatch):
+    monkeypatch.setattr(serial_device, "PATIENCE", 0.5)
     board.press_reset()
     with pytest.raises(openane.EngineFault, match="was reset"):
         for _ in range(10):

@@ -1,11 +1,12 @@
-"""The engine as Yosys maps it to the ECP5 gives the RTL's bits in the RTL's cycles.
+"""The engine as Yosys maps it to the ECP5 gives the RTL's bits.
 
 OPENANE_FPGA_BUILD may name the output of `openane fpga build`, to test that very netlist.
 """
 
+import json
 import os
-import re
 import shutil
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +15,84 @@ from onnx import TensorProto, helper, numpy_helper, save
 
 import openane
 from openane.fpga import flow
-from openane.fpga import tools as fpga_tools
 from openane.host.driver import Driver
 from openane.host.inputs import random_inputs
+from openane.host.loader import LoadedProgram
 from openane.isa.config import CONFIGS
 from openane.sim import tools
 from openane.sim.sources import verilog_file
+from testbenches.ecp5_netlist import Netlist
 from testbenches.simulators import need
 
 CONFIG = CONFIGS["ulx3s"]
-MOST_CYCLES = 10_000
-HERE = Path(__file__).with_name("netlist")
+CYCLES_PER_WAIT = 200
+
+
+class NetlistDevice:
+    """The netlist as a `Device`, with a memory that never makes it wait for an address."""
+
+    def __init__(self, module):
+        self.netlist, self._reads, self._writes = Netlist(module), deque(), deque()
+        self._answers = 0
+        self.netlist.put(rst=1)
+        for _ in range(2):
+            self.netlist.settle()
+            self.netlist.tick()
+        self.netlist.put(rst=0, s_axil_wstrb=0xF, s_axil_bready=1, s_axil_rready=1)
+        self.netlist.put(m_axi_arready=1, m_axi_awready=1)
+
+    def map_memory(self, size):
+        self._memory = bytearray(size)
+
+    def read_memory(self, address, size):
+        return bytes(self._memory[address : address + size])
+
+    def write_memory(self, address, data):
+        self._memory[address : address + len(data)] = data
+
+    def read_register(self, offset):
+        self.netlist.put(s_axil_araddr=offset, s_axil_arvalid=1)
+        self._until("s_axil_arready")
+        self.netlist.put(s_axil_arvalid=0)
+        self._until("s_axil_rvalid")
+        return self.netlist.get("s_axil_rdata")
+
+    def write_register(self, offset, value):
+        self.netlist.put(
+            s_axil_awaddr=offset, s_axil_wdata=value, s_axil_awvalid=1, s_axil_wvalid=1
+        )
+        self._until("s_axil_awready")
+        self.netlist.put(s_axil_awvalid=0, s_axil_wvalid=0)
+        self._until("s_axil_bvalid")
+
+    def wait(self):
+        for _ in range(CYCLES_PER_WAIT):
+            self._cycle("irq")
+
+    def _until(self, port):
+        assert any(self._cycle(port) for _ in range(10)), f"{port} never rose"
+
+    def _cycle(self, watched):
+        netlist, get = self.netlist, self.netlist.get
+        word = self.read_memory(self._reads[0], 4) if self._reads else b""
+        netlist.put(m_axi_rvalid=bool(word), m_axi_rdata=int.from_bytes(word, "little"))
+        netlist.put(m_axi_wready=bool(self._writes), m_axi_bvalid=bool(self._answers))
+        netlist.settle()
+        self._answers -= get("m_axi_bvalid") & get("m_axi_bready")
+        if word and get("m_axi_rready"):
+            self._reads.popleft()
+        if self._writes and get("m_axi_wvalid"):
+            address = self._writes.popleft()
+            self._answers += get("m_axi_wlast")
+            for index, byte in enumerate(get("m_axi_wdata").to_bytes(4, "little")):
+                if get("m_axi_wstrb") >> index & 1:
+                    self._memory[address + index] = byte
+        for channel, beats in (("m_axi_ar", self._reads), ("m_axi_aw", self._writes)):
+            if get(f"{channel}valid"):
+                beats += [get(f"{channel}addr") + 4 * n for n in range(get(f"{channel}len") + 1)]
+        seen = get(watched)
+        netlist.tick()
+        return seen
 
 
 def small_program(path):
@@ -46,66 +114,28 @@ def small_program(path):
     return openane.compile(path, config=CONFIG)
 
 
-def record_run(program, folder):
-    """Save what the host does for a run. Returns the bench's parameters, and golden's memory."""
-    with openane.Engine("golden", CONFIG) as engine:
-        loaded, writes = engine.load(program), []
-        loaded.write(program.inputs[0], random_inputs(program)["x"])
-        device, write = loaded.device, loaded.device.write_register
-        before = np.frombuffer(device.read_memory(0, loaded.memory_bytes), "<u4")
-        driver = Driver(device)
-        driver._write = lambda *access: (writes.append(access), write(*access))
-        driver.submit(loaded.request, queue=4, slot=0, nid=1)
-        while not driver.take_event():
-            device.wait()
-        after = np.frombuffer(device.read_memory(0, loaded.memory_bytes), "<u4")
-    assert (before != after).any()
-    np.savetxt(folder / "before.hex", before, "%08x")
-    (folder / "writes.hex").write_text("".join(f"{at:08x}{value:08x}\n" for at, value in writes))
-    return {"WORDS": len(before), "WRITES": len(writes), "MOST_CYCLES": MOST_CYCLES}, after
-
-
-def write_netlist(folder):
-    """Returns the files of the netlist and of its cells."""
+def netlist_file(folder):
     if build := os.environ.get("OPENANE_FPGA_BUILD"):
-        shutil.copy(Path(build, flow.WORK, "top.json"), folder / "openane.json")
-    else:
-        flow.synthesise(folder, "openane.v", "openane")
-    script = [
-        "read_json openane.json; hierarchy -top openane; select openane; setundef -zero",
-        "setparam " + " ".join(f"-unset INITVAL_{n:02X}" for n in range(64)) + " t:DP16KD",
-        *(f"setparam -unset {name} t:DP16KD" for name in UNMODELLED),
-        "splitnets; opt_clean -purge; rename -hide w:* c:*",
-        "write_verilog -selected -noattr netlist.v",
-        *(f"write_file {name} +/lattice/{name}" for name in CELL_FILES),
-    ]
-    fpga_tools.run("yosys", ["-p", "; ".join(script)], folder)
-    return ["netlist.v", *CELL_FILES[:2], shutil.copy(HERE / "hard_blocks.v", folder)]
-
-
-CELL_FILES = ("common_sim.vh", "ccu2c_sim.vh", "cells_ff.vh", "cells_io.vh")
-UNMODELLED = [
-    *("GSR", "RESETMODE", "ASYNC_RESET_RELEASE", "CLKAMUX", "CLKBMUX"),
-    *(f"{name}_{port}" for name in ("CSDECODE", "REGMODE", "WRITEMODE") for port in "AB"),
-]
-
-
-def simulate(folder, sources, parameters):
-    [icarus] = need(tools.ICARUS)
-    settings = [f"-Pbench.{name}={value}" for name, value in parameters.items()]
-    command = [icarus.path, "-g2012", "-s", "bench", *settings, HERE / "bench.v", *sources]
-    tools.run(command, folder)
-    printed = tools.run([icarus.path.with_name("vvp"), "a.out"], folder)
-    words = re.findall(r"^\w{8}$", (folder / "after.hex").read_text(), re.M)
-    return int(re.search(r"(\d+) cycles", printed)[1]), words
+        return Path(build, flow.WORK, "top.json")
+    need(tools.YOSYS)
+    shutil.copy(verilog_file(CONFIG, None, print), folder / "openane.v")
+    flow.synthesise(folder, "openane.v", "openane")
+    return folder / "openane.json"
 
 
 @pytest.mark.long
 def test_the_netlist_runs_a_program_as_the_rtl_does(tmp_path):
-    need(tools.ICARUS, tools.YOSYS)
-    parameters, wanted = record_run(small_program(tmp_path / "model.onnx"), tmp_path)
-    shutil.copy(verilog_file(CONFIG, None, print), tmp_path / "openane.v")
-    cycles, words = simulate(tmp_path, ["openane.v"], parameters)
-    assert cycles < MOST_CYCLES and words == [f"{word:08x}" for word in wanted]
-    print(f"{cycles:,} cycles")
-    assert simulate(tmp_path, write_netlist(tmp_path), parameters) == (cycles, words)
+    program = small_program(tmp_path / "model.onnx")
+    device = NetlistDevice(json.loads(netlist_file(tmp_path).read_text())["modules"]["openane"])
+    with openane.Engine("rtl", CONFIG) as engine:
+        rtl, gates = engine.load(program), LoadedProgram(device, program)
+        for loaded in (rtl, gates):
+            loaded.write(program.inputs[0], random_inputs(program)["x"])
+        wanted, got = engine.execute(rtl), Driver(device).execute(gates.request)
+        assert rtl.read(program.outputs[0]).all()
+        assert device.read_memory(0, rtl.memory_bytes) == rtl.device.read_memory(
+            0, rtl.memory_bytes
+        )
+    assert [task.compute_cycles for task in got.counters] == [
+        task.compute_cycles for task in wanted.counters
+    ]

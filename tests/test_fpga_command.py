@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 import openane
-from openane.fpga import protocol
+from openane.fpga import protocol, serial_device
 from openane.fpga.serial_device import SerialDevice
 from tests.command_line import refusal, write_model
 
@@ -58,9 +58,10 @@ def test_the_port_must_be_one(capsys, tmp_path):
 
 
 @pytest.mark.parametrize("reply", [lambda _: b"", lambda echo: echo, lambda _: bytes(range(256))])
-def test_another_bitstream_is_not_taken_for_ours(reply):
+def test_another_bitstream_is_not_taken_for_ours(reply, monkeypatch):
+    monkeypatch.setattr(serial_device, "PATIENCE", 0.02)
     with port_that_answers(reply) as port, pytest.raises(openane.InputError, match="bitstream"):
-        SerialDevice(port, patience=0.02)
+        SerialDevice(port)
 
 
 def test_another_version_of_the_link_is_refused():
