@@ -1,0 +1,50 @@
+"""The hardware counters account for every cycle and every byte."""
+
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from openane import Engine
+from openane.host.inputs import random_inputs
+from openane.isa.layers import convolution_task, elementwise_task, one_task_program
+from openane.isa.task import TaskType
+from openane.isa.traffic import MEMORY_LATENCY
+from openane.isa.views import round_up
+
+
+@pytest.fixture(scope="module", params=["small", "m1"])
+def engine(request):
+    with Engine("rtl", request.param) as engine:
+        yield engine
+
+
+def count(engine, program):
+    result = engine.run(program, random_inputs(program, 0))
+    [counters] = result.counters
+    _, _, cycles, *shares = astuple(counters)[:8]
+    assert sum(shares) == cycles and 0 <= result.cycles - cycles <= 4
+    assert counters.descriptor_bytes == round_up(4 * program.first_words, engine.config.bus_bytes)
+    assert 0 <= counters.descriptor_stalls - MEMORY_LATENCY - program.first_words < 40
+    assert counters.output_stalls >= MEMORY_LATENCY
+    return counters
+
+
+def test_a_linear_layer_waits_for_its_weights(engine):
+    cores = engine.config.cores
+    task = convolution_task((1, 64, 1, 1), 8 * cores, active_ne=cores.bit_length() - 1)
+    counters = count(engine, one_task_program(task, weights=np.ones((task.cout, 64), "f2")))
+    assert counters.compute_cycles == 64 < counters.kernel_stalls
+    assert counters.kernel_bytes == 2 * 64 * task.cout
+    assert counters.source_bytes == 64 * engine.config.bus_bytes
+    assert counters.result_bytes == task.cout * engine.config.bus_bytes
+
+
+def test_an_addition_waits_for_its_inputs(engine):
+    counters = count(
+        engine, one_task_program(elementwise_task((1, 3, 5, 32), task_type=TaskType.BINARY))
+    )
+    assert counters.compute_cycles == 480 // engine.config.result_width
+    assert counters.kernel_stalls == counters.kernel_bytes == 0
+    assert counters.input_stalls >= MEMORY_LATENCY
+    assert (counters.source_bytes, counters.result_bytes) == (2 * 960, 960)
