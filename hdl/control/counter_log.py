@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from openane.hdl.streams import Queue, fires
+from openane.hdl.streams import Queue, fires, named
 from openane.isa.registers import COUNTERS, LOG_DEPTH
 
 Increments = wiring.Signature({name: Out(7) for name in COUNTERS})
@@ -38,7 +38,7 @@ class CounterLog(wiring.Component):
         totals = [Signal(32, name=name) for name in COUNTERS]
         for name, total in zip(COUNTERS, totals, strict=True):
             gain = Signal.like(getattr(self.increments, name), name=f"{name}_gain")
-            grown = Mux(closing, 0, total) + gain
+            grown = named(m, f"{name}_grown", Mux(closing, 0, total) + gain)
             m.d.sync += gain.eq(getattr(self.increments, name))
             m.d.sync += total.eq(Mux(was_busy, grown[:32] | grown[32].replicate(32), 0))
         m.d.comb += [
