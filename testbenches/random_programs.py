@@ -18,6 +18,8 @@ from testbenches.choices import Choices, shrink
 from testbenches.program_generator import Case, generate
 
 SIZES = FULL_CONFIGS | {"odd": Config(cores=1, lanes=32, kmem_bytes=1024, bus_bits=128, name="odd")}
+QUICK_SEEDS = range(160)
+"""The programs that CI runs, in equal shares on each size with and without stalls."""
 UNWRITTEN = 0x7EAA
 
 

@@ -14,7 +14,7 @@ FILES = [
     "testbenches/test_corrupted_descriptors.py",
     *(f"tests/test_{name}.py" for name in ("faults", "int8", "engine", "cycle_model", "runtime")),
     "testbenches/test_counters.py",
-    "testbenches/test_planar_edges.py",
+    "testbenches/test_coverage_plan.py",
 ]
 
 

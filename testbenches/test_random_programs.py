@@ -13,10 +13,10 @@ from openane.isa.task import MAX_KERNEL_WIDTH, Nonlinear, OpMode, Place, Post, T
 from openane.isa.views import view_of
 from testbenches.choices import Choices, shrink
 from testbenches.program_generator import generate
-from testbenches.random_programs import SIZES, failures
+from testbenches.random_programs import QUICK_SEEDS, SIZES, failures
 
-QUICK, LONG = 20, 250
 RUNS = [(size, stalls) for size in SIZES for stalls in (False, True)]
+QUICK, LONG = len(QUICK_SEEDS) // len(RUNS), 250
 
 
 def check(size, stalls, seeds):
@@ -39,7 +39,7 @@ def test_two_thousand_agree(size, stalls):
 
 
 def test_the_quick_sample_reaches_every_kind_of_task():
-    tasks = [task for seed in range(QUICK * len(RUNS)) for task in generate(seed).program.tasks]
+    tasks = [task for seed in QUICK_SEEDS for task in generate(seed).program.tasks]
     seen = defaultdict(set)
     for task in tasks:
         for name, value in vars(task).items():

@@ -1,0 +1,85 @@
+"""Directed programs for the arithmetic edges that random values almost never reach."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from openane.golden import int8
+from openane.isa.descriptor import encode
+from openane.isa.layers import convolution_task, elementwise_task, one_task_program
+from openane.isa.program import Buffer, Pointer
+from openane.isa.task import Element, PlanarOp, Post, TaskType
+from testbenches.program_generator import Case, generate
+from testbenches.random_values import EDGES
+
+MINUS_ONE, LARGE = 0xBC00, 0x7000
+FP32_JUST_OVER_ONE = 0x3F800001
+SIGNED_EDGES = np.array([*EDGES, *(bits | 0x8000 for bits in EDGES)], np.uint16).view("f2")
+LOWEST_BITS = {
+    "bias": {"bias": MINUS_ONE, "scale": LARGE},
+    "scale": {"scale": 0x3C01, "final_bias": MINUS_ONE},
+    "final scale": {"final_scale": FP32_JUST_OVER_ONE, "final_bias": MINUS_ONE},
+    "first scale": {"pre_scale": 0x3BFF, "scale": 0x3C01, "final_bias": MINUS_ONE},
+}
+
+
+def _binary(x, b, **fields):
+    x, b = (each[None, None].astype("f2") for each in np.broadcast_arrays(x, b))
+    task = elementwise_task(x.shape, task_type=TaskType.BINARY, **fields)
+    return Case(one_task_program(task), {"x": x, "b": b})
+
+
+def _lowest_of_24_bits(**fields):
+    """Sums a few units of 2**-24 from 1, from which 1 is then taken to show those units."""
+    x = 1 - np.array([0, 0, 2, 2])[:, None] * 2.0**-11
+    return _binary(x, np.arange(1024) * np.array([1, -1, 1, -1])[:, None] * 2.0**-24, **fields)
+
+
+def _ends_of_the_accumulator():
+    """Sums within two units of either end of Q16.16, which half their value would still show."""
+    nearly = [32752, 15.9921875, 2.0**-7 - 2.0**-13]
+    terms = np.array([[*nearly, units * 2.0**-16] for units in range(5, 12)])
+    x = np.concatenate([terms, -terms]).T.reshape(1, 4, 1, -1)
+    task = convolution_task(x.shape, 1, post_scale=0x3800)
+    return Case(one_task_program(task, weights=np.ones(4, "f2")), {"x": x.astype("f2")})
+
+
+def _largest_counts(zero):
+    """In INT8 mode, bytes at one end of their range and zero points at the other."""
+    types = {"source1_type": Element.INT8, "kernel_type": Element.INT8, "int8_mode": 1}
+    task = convolution_task((1, 4, 1, 3), 2, source1_zero=zero, kernel_zero=zero, **types)
+    far = ~int8.signed(zero)
+    program = one_task_program(task, weights=np.array([[far] * 4, [far, 0, -1, 1]], "i1"))
+    return Case(program, {"x": np.full((1, 2, 1, 6), far, "i1").view("f2")})
+
+
+def _chain_through_another_bar(bar=31):
+    """The second descriptor lies in a buffer of its own."""
+    case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
+    program = case.program
+    (_, words, first), (place, second_words, _) = program.descriptors
+    first = replace(first, next_bar=bar, next_pointer=64)
+    head = encode(first, short=words < len(encode(first)) // 4).ljust(place.offset, b"\0")
+    text, *others = program.buffers
+    hidden = head + bytes(4 * second_words) + text.data[place.offset + 4 * second_words :]
+    moved = Buffer(1024, bytes(64) + program.read(place, 4 * second_words))
+    buffers = (replace(text, data=hidden), *others, moved)
+    assert bar not in program.bars
+    bars = {**program.bars, bar: Pointer(len(buffers) - 1)}
+    return replace(case, program=replace(program, buffers=buffers, bars=bars))
+
+
+def edge_programs() -> dict[str, Case]:
+    pairs = SIGNED_EDGES, SIGNED_EDGES[:, None]
+    return {
+        **{f"edge pairs, {op.name}": _binary(*pairs, op=op) for op in PlanarOp},
+        **{f"edge pairs, {post.name}": _binary(*pairs, post=post) for post in Post if post},
+        **{
+            f"24 bits, {op.name}, {name}": _lowest_of_24_bits(op=op, **fields)
+            for op in (PlanarOp.ADD, PlanarOp.SUM_SQUARED)
+            for name, fields in LOWEST_BITS.items()
+        },
+        "ends of the accumulator": _ends_of_the_accumulator(),
+        **{f"int8 counts from {zero:#x}": _largest_counts(zero) for zero in (0x7F, 0x80)},
+        "a chain through another BAR": _chain_through_another_bar(),
+    }
