@@ -1,6 +1,6 @@
 """Generate text with distilgpt2, with its key-value cache kept on the device.
 
-    pip install 'openane[onnx]' huggingface_hub safetensors 'tokenizers>=1'
+    pip install '.[onnx]' huggingface_hub safetensors 'tokenizers>=1'
     python examples/distilgpt2.py "The lighthouse keeper opened the door and" --tokens 12
 
 The host tokenizes, looks up embeddings and picks the largest logit; the engine does the rest.

@@ -1,6 +1,6 @@
 """Build ResNet-18 as an ONNX file, compile it, and name what is in some photographs.
 
-    pip install 'openane[onnx]' huggingface_hub safetensors pillow
+    pip install '.[onnx]' huggingface_hub safetensors pillow
     python examples/resnet18.py cat.jpg
 
 The weights are timm's resnet18.a1_in1k (Ross Wightman, Apache-2.0), 47 MB from Hugging Face.

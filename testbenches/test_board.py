@@ -1,5 +1,6 @@
 """The board's whole top, driven through a pseudo-terminal by the code that drives a real one."""
 
+import numpy as np
 import pytest
 
 import openane
@@ -12,6 +13,7 @@ from openane.isa.registers import BARS, TM, Cause, Extra
 from testbenches.simulated_board import simulated_board
 from tests.command_line import openane as command
 from tests.command_line import refusal, write_model
+from tests.damage import damaged
 from tests.shared import SHARED, needs_shared
 
 
@@ -93,6 +95,22 @@ def test_a_damaged_push_is_repeated_and_happens_once(device, monkeypatch, direct
     device.write_register(TM.PUSH, 0)
     assert device.retries > before
     assert (device.read_register(TM.STATUS), device.read_register(TM.EVT0_COUNT)) == (1, 1)
+
+
+def test_damaged_requests_and_noise_change_nothing(device, monkeypatch):
+    monkeypatch.setattr(serial_device, "PATIENCE", 2)
+    device.map_memory(64)
+    device.write_memory(0, bytes(range(64)))
+    contents = protocol.HEADER.pack(protocol.Operation.WRITE_MEMORY, 200, 4) + bytes(20)
+    inside, rng = protocol.frame(contents)[1:-1], np.random.default_rng(0)
+    for seed in range(60):
+        if (spoilt := damaged(inside, seed)) != inside:
+            device._port.write(bytes([protocol.END]) + spoilt + bytes([protocol.END]))
+        device._port.write(rng.bytes(seed % 9))
+    for count in (0, 3, 5, protocol.MOST_WORDS + 1):  # whole frames that lie about their length
+        header = protocol.HEADER.pack(protocol.Operation.WRITE_MEMORY, 201, count)
+        device._port.write(protocol.frame(header + bytes(20)))
+    assert device.read_memory(0, 64) == bytes(range(64))
 
 
 def test_a_reset_in_mid_session_is_noticed(board, device, monkeypatch):

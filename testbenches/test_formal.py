@@ -25,6 +25,9 @@ INDUCTION = "mode prove\ndepth 2\n[engines]\nsmtbmc z3"
 UNBOUNDED = "mode prove\naigsmt none\n[engines]\nabc pdr"
 # With constant inputs and no feedback, the cycle in which the result appears shows all there is.
 ALL_INPUTS = "mode bmc\ndepth 7\naigsmt none\n[engines]\nabc bmc3"
+QUEUE_INPUTS = " ".join(
+    f"{queue}.i__{name}" for queue in ("beats", "bursts") for name in ("valid", "ready", "payload")
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Proof:
     cover_depth: int = 12
     defines: str = ""
     exposed: str = ""
-    """Registers inside the block that the properties look at."""
+    """Signals inside the block that the properties look at."""
 
 
 def stream(block, bits_in, bits_out, capacity):
@@ -52,7 +55,7 @@ PROOFS = {
     ),
     "register-port": Proof(RegisterPort, "register_port", UNBOUNDED),
     "read-port": Proof(lambda: ReadPort(32, "ab"), "read_port", UNBOUNDED),
-    "write-port": Proof(lambda: WritePort(32), "write_port", UNBOUNDED),
+    "write-port": Proof(lambda: WritePort(32), "write_port", UNBOUNDED, exposed=QUEUE_INPUTS),
     "register-queue": stream(lambda: Queue(8, 4), 8, 8, 4),
     "ram-queue": stream(lambda: Queue(8, 16), 8, 8, 17),
     "pipeline": stream(Scaler, 36, 16, 4),
@@ -65,7 +68,7 @@ def run(folder, proof, options):
     for name in (f"{proof.file}.sv", "protocols.svh"):
         shutil.copy(PROPERTIES / name, folder)
     script = [
-        "read_verilog dut.v; proc",
+        "read_verilog dut.v; proc; flatten",
         *(f"expose dut/w:{name}" for name in proof.exposed.split()),
         f"read_verilog -formal -sv {proof.defines} {proof.file}.sv",
         "prep -flatten -top properties; setundef -undriven -anyseq",

@@ -1,15 +1,19 @@
 """What `openane fpga build` and `--backend fpga` say to bad input."""
 
 import os
+import struct
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import count
 
+import numpy as np
 import pytest
 
 import openane
 from openane.fpga import protocol, serial_device
 from openane.fpga.serial_device import SerialDevice
 from tests.command_line import refusal, write_model
+from tests.damage import damaged
 
 
 @contextmanager
@@ -69,3 +73,21 @@ def test_another_version_of_the_link_is_refused():
     with port_that_answers(lambda _: protocol.frame(answer)) as port:
         with pytest.raises(openane.InputError, match="version 9"):
             SerialDevice(port)
+
+
+def test_damaged_answers_never_give_wrong_data(monkeypatch):
+    monkeypatch.setattr(serial_device, "PATIENCE", 0.02)
+    seeds, rng = count(), np.random.default_rng(0)
+
+    def reply(request):
+        asked = protocol.contents_of(request.split(bytes([protocol.END]))[-2])
+        _, sequence, words = protocol.HEADER.unpack_from(asked)
+        data = asked[4:8] if words == 1 else struct.pack("<II", protocol.VERSION, 4096)
+        answer = protocol.frame(protocol.HEADER.pack(protocol.Status.DONE, sequence, words) + data)
+        seed = next(seeds)
+        return rng.bytes(seed % 5) + (damaged(answer, seed) if seed % 2 else answer)
+
+    with port_that_answers(reply) as port, closing(SerialDevice(port)) as device:
+        addresses = [0xC0DBDCDD, *range(0, 400, 4)]  # this board answers with the address
+        assert [device.read_register(each) for each in addresses] == addresses
+    assert device.retries > 50

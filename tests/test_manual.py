@@ -3,8 +3,11 @@
 import json
 import re
 import runpy
+import shlex
 import sys
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 import openane as package
@@ -14,6 +17,8 @@ from openane.perf.latencies import FITTED, UNFITTED, UNREACHABLE, comparisons, m
 from tests.command_line import openane, write_model
 from tests.shared import ROOT
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
 
 def page(name):
     return (ROOT / "docs" / name).read_text("utf-8")
@@ -21,6 +26,36 @@ def page(name):
 
 def snippets(language):
     return re.findall(rf"```{language}\n(.*?)```", page("commands.md"), re.S)
+
+
+def commands():
+    """Every `openane` line of a shell example, but for those that need a layout or a board."""
+    blocks = (re.findall(r"```sh\n(.*?)```", each.read_text("utf-8"), re.S) for each in PAGES)
+    lines = (line for found in blocks for block in found for line in block.splitlines())
+    found = {shlex.join(shlex.split(line, comments=True)) for line in lines}
+    return sorted(line for line in found if line.startswith("openane ") and "fpga" not in line)
+
+
+@pytest.mark.parametrize("line", commands())
+def test_a_command_works_as_written(capsys, tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.ones((1, 2, 6, 6)))
+    assert openane(capsys, "compile", write_model("model.onnx"), "-o", "program.hwx").status == 0
+    words = shlex.split(line)
+    done = openane(capsys, *words[1:])
+    assert done.status == 0, done.err
+    writers = ("-o", "--output", "--report", "--trace", "--plot")
+    assert all((tmp_path / name).exists() for flag, name in pairwise(words) if flag in writers)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", path.read_text("utf-8")
+    ):
+        text = (path.parent / (target or path.name)).read_text("utf-8")
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.M)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
 
 
 def test_the_register_page_is_current():

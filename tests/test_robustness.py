@@ -1,5 +1,6 @@
 """Damaged files, files past the limits, and a machine that fails: a result or one of our errors."""
 
+import errno
 import io
 import json
 import os
@@ -8,6 +9,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -18,7 +22,9 @@ import openane as package
 from openane.isa.config import load_config
 from openane.isa.containers import MAX_FILE_BYTES
 from openane.sim.cache import cached
+from openane.sim.sources import verilog_file
 from tests.command_line import openane, write_model
+from tests.damage import damaged
 from tests.shared import SHARED, needs_shared
 
 CONFIG = b"format = 1\ncores = 4  # four\nlanes = 32\nkmem_bytes = 4096\nint8 = false\n"
@@ -40,22 +46,6 @@ CASES = {
 X = np.arange(72).reshape(1, 2, 6, 6)
 SEEDS = [range(150), pytest.param(range(150, 3000), marks=pytest.mark.long)]
 seeded = pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
-
-
-def damaged(contents, seed):
-    """Flip, replace, drop or repeat a few bytes."""
-    rng, data = np.random.default_rng(seed), bytearray(contents)
-    for _ in range(rng.integers(1, 4)):
-        at, kind = int(rng.integers(len(data))), rng.integers(5)
-        if kind == 0:
-            data[at] ^= 1 << rng.integers(8)
-        elif kind == 1:
-            data[at] = rng.choice(list(b'0123456789-.e"[]{}\0\xff'))
-        elif kind == 2:
-            data[at] = (data[at] + rng.choice([1, 255])) % 256
-        else:
-            data[at : at + 2] = data[at : at + 2] * (0 if kind == 3 else 3)
-    return bytes(data)
 
 
 def survives(capsys, seed, *arguments):
@@ -192,6 +182,65 @@ def test_a_full_disk_leaves_the_old_output(tmp_path):
     output.write_bytes(b"old")
     assert "cannot write" in capped("compile", model, "-o", output, file_bytes=100)
     assert output.read_bytes() == b"old" and sorted(os.listdir(tmp_path)) == ["m.onnx", "out.hwx"]
+
+
+def test_two_builders_of_one_entry_build_it_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
+    script = "from openane.sim.cache import cached\n"
+    script += "cached('a', lambda: print(flush=True) or input().encode(), print)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], bufsize=0, **pipes) as builder:
+        builder.stdout.readline()
+        entry = cached("a", lambda: b"second", lambda waiting: builder.stdin.write(b"first\n"))
+    assert entry.read_bytes() == b"first"
+
+
+def test_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
+    cached("a", lambda: b"whole", print).write_bytes(b"who")
+    assert cached("a", lambda: b"again", print).read_bytes() == b"again"
+
+
+def test_a_full_disk_leaves_no_entry_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
+
+    def fill(path, contents):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with (
+        mock.patch.object(Path, "write_bytes", fill),
+        pytest.raises(package.Error, match="No space"),
+    ):
+        cached("a", lambda: b"whole", print)
+    assert {file.name for file in (tmp_path / "builds").iterdir()} <= {"a.lock"}
+
+
+def test_a_yosys_that_cannot_start_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
+    message = capped("generate", "--unit", "fetch-counter", "-o", tmp_path / "ip")  # it maps 4 GiB
+    assert "Yosys failed" in message and "Traceback" not in message
+
+
+def test_ctrl_c_in_a_build_leaves_nothing_behind(tmp_path):
+    cache, scratch = tmp_path / "cache", tmp_path / "scratch"
+    verilog = verilog_file(load_config("small"), None, print)
+    for folder in (cache / "builds", scratch):
+        folder.mkdir(parents=True)
+    for file in verilog.parent.glob(f"{verilog.name}*"):
+        shutil.copy(file, cache / "builds")
+    command = [sys.executable, "-m", "openane", "run", write_model(tmp_path / "m.onnx")]
+    command += ["--config", "small", "--output", tmp_path / "y.npy"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    environment = os.environ | {"OPENANE_CACHE": str(cache), "TMPDIR": str(scratch)}
+    with subprocess.Popen(command, env=environment, **options) as process:
+        while not list(scratch.glob("*/openane.v")):
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGTERM)  # unwinds as SIGINT does, which a shell may ignore
+        message = process.communicate()[1]
+    assert process.returncode == 1 and message.endswith("openane: interrupted\n")
+    assert not [*scratch.glob("openane-*"), *cache.rglob("*.so"), *tmp_path.glob("y.npy")]
 
 
 def test_a_killed_build_does_not_block_or_spoil_the_next(tmp_path, monkeypatch):
