@@ -58,7 +58,7 @@ PROOFS = {
     "write-port": Proof(lambda: WritePort(32), "write_port", UNBOUNDED, exposed=QUEUE_INPUTS),
     "register-queue": stream(lambda: Queue(8, 4), 8, 8, 4),
     "ram-queue": stream(lambda: Queue(8, 16), 8, 8, 17),
-    "pipeline": stream(Scaler, 36, 16, 4),
+    "pipeline": stream(Scaler, 36, 16, 5),
 }
 
 
