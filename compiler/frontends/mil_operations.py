@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.graph import Node, Pair, Unsupported
-from openane.compiler.layers import arithmetic, products, resampling, shaping
+from openane.compiler.layers import arithmetic, products, reductions, resampling, shaping
 from openane.compiler.layers.arithmetic import affine
 from openane.compiler.layers.shaping import as_node, axis_of, known, reshape
 
@@ -110,7 +110,7 @@ def _batch_norm(c: Call) -> Node:
 
 
 def _instance_norm(c: Call) -> Node:
-    y = arithmetic.standardize(c.x, range(2, c.x.ndim), c.get("epsilon"))
+    y = reductions.standardize(c.x, range(2, c.x.ndim), c.get("epsilon"))
     return arithmetic.per_channel(y, c["gamma"], c["beta"])
 
 
@@ -121,15 +121,15 @@ def _layer_norm(c: Call) -> Node:
         np.reshape(c.array(name), shape) if c[name] is not None else default
         for name, default in (("gamma", 1), ("beta", 0))
     )
-    return affine(arithmetic.standardize(c.x, axes, c.get("epsilon")), gamma, beta)
+    return affine(reductions.standardize(c.x, axes, c.get("epsilon")), gamma, beta)
 
 
 def _reduction(name: str, c: Call) -> Node:
-    return arithmetic.named_reduction(name, c.x, c.get("axes"), c.get("keep_dims"))
+    return reductions.named_reduction(name, c.x, c.get("axes"), c.get("keep_dims"))
 
 
 def _arg_extreme(kind: Any, c: Call) -> Node:
-    return arithmetic.arg_extreme(kind, c.x, c.get("axis"), c.get("keep_dims"))
+    return reductions.arg_extreme(kind, c.x, c.get("axis"), c.get("keep_dims"))
 
 
 def _reshape(c: Call) -> Node:
@@ -273,7 +273,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "identity": lambda c: c.x,
     "instance_norm": _instance_norm,
     "inverse": lambda c: arithmetic.divide(1.0, _plus_epsilon(c)),
-    "l2_norm": lambda c: arithmetic.l2_normalize(c.x, [-3, -2, -1], c.get("epsilon")),
+    "l2_norm": lambda c: reductions.l2_normalize(c.x, [-3, -2, -1], c.get("epsilon")),
     "layer_norm": _layer_norm,
     "leaky_relu": _unary(arithmetic.leaky_relu, "alpha"),
     "linear": lambda c: products.mix(c.x, -1, c.array("weight"), c.array("bias")),
@@ -313,7 +313,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "silu": _unary(arithmetic.silu),
     "slice_by_index": _slice_by_index,
     "slice_by_size": _slice_by_size,
-    "softmax": lambda c: arithmetic.softmax(c.x, [c.get("axis")]),
+    "softmax": lambda c: reductions.softmax(c.x, [c.get("axis")]),
     "softplus": _unary(arithmetic.softplus),
     "softsign": _unary(arithmetic.softsign),
     "space_to_depth": partial(_space_to_depth, "block_size", False),

@@ -12,7 +12,7 @@ import numpy as np
 
 from openane.compiler.coding import Coding, palette_codings
 from openane.compiler.graph import Node, Pair, Unsupported
-from openane.compiler.layers import arithmetic, products, resampling, shaping
+from openane.compiler.layers import arithmetic, products, reductions, resampling, shaping
 from openane.compiler.layers.arithmetic import affine
 from openane.compiler.layers.shaping import reshape, with_rank
 
@@ -187,19 +187,19 @@ def _batch_norm(p: Any, x: Node) -> Node:
         mean, variance = _weights(p.mean, p.channels), _weights(p.variance, p.channels)
         return arithmetic.batch_norm(x, gamma, beta, mean, variance, p.epsilon or 1e-5)
     axes = [2, 3] if p.instanceNormalization else [0, 2, 3]
-    return arithmetic.per_channel(arithmetic.standardize(x, axes, p.epsilon or 1e-5), gamma, beta)
+    return arithmetic.per_channel(reductions.standardize(x, axes, p.epsilon or 1e-5), gamma, beta)
 
 
 def _mean_variance_norm(p: Any, x: Node) -> Node:
     axes = [-3, -2, -1] if p.acrossChannels else [-2, -1]
     if p.normalizeVariance:
-        return arithmetic.standardize(x, axes, p.epsilon or 1e-6)
-    return arithmetic.subtract(x, arithmetic.mean(x, axes))
+        return reductions.standardize(x, axes, p.epsilon or 1e-6)
+    return arithmetic.subtract(x, reductions.mean(x, axes))
 
 
 def _layer_norm(p: Any, x: Node) -> Node:
     shape = p.normalizedShape
-    y = arithmetic.standardize(x, range(-len(shape), 0), p.eps)
+    y = reductions.standardize(x, range(-len(shape), 0), p.eps)
     return affine(y, _weights(p.gamma, *shape), _weights(p.beta, *shape))
 
 
@@ -276,12 +276,12 @@ def _concat(p: Any, *parts: Node) -> Node:
 def _reduce(p: Any, x: Node) -> Node:
     axes, mode = ["CHW".index(axis) - 3 for axis in _name(p, "axis")], _name(p, "mode").lower()
     if mode == "logsum":
-        return arithmetic.reduce("sum", arithmetic.log(affine(x, 1, p.epsilon)), axes)
-    return arithmetic.named_reduction(mode.replace("avg", "mean"), x, axes, True)
+        return reductions.reduce("sum", arithmetic.log(affine(x, 1, p.epsilon)), axes)
+    return reductions.named_reduction(mode.replace("avg", "mean"), x, axes, True)
 
 
 def _reduce_axes(name: str, p: Any, x: Node) -> Node:
-    y = arithmetic.named_reduction(name, x, None if p.reduceAll else p.axes, p.keepDims)
+    y = reductions.named_reduction(name, x, None if p.reduceAll else p.axes, p.keepDims)
     return with_rank(y, 1)
 
 
@@ -336,7 +336,7 @@ LAYERS: dict[str, Layer] = {
     "flattenTo2D": lambda p, x: reshape(x, (math.prod(x.shape[: p.axis]), -1)),
     "gelu": _gelu,
     "innerProduct": _inner_product,
-    "l2normalize": lambda p, x: arithmetic.l2_normalize(x, [-3, -2, -1], p.epsilon or 1e-6),
+    "l2normalize": lambda p, x: reductions.l2_normalize(x, [-3, -2, -1], p.epsilon or 1e-6),
     "layerNormalization": _layer_norm,
     "loadConstant": lambda p: _weights(p.data, 1, *p.shape),
     "loadConstantND": lambda p: _weights(p.data, *p.shape),
@@ -365,8 +365,8 @@ LAYERS: dict[str, Layer] = {
     "scale": _scale,
     "slice": lambda p, x: shaping.cut(x, p.axis - 3, p.startIndex, p.endIndex, p.stride or 1),
     "sliceStatic": _slice_static,
-    "softmax": lambda p, x: arithmetic.softmax(x, [-3]),
-    "softmaxND": lambda p, x: arithmetic.softmax(x, [p.axis]),
+    "softmax": lambda p, x: reductions.softmax(x, [-3]),
+    "softmaxND": lambda p, x: reductions.softmax(x, [p.axis]),
     "split": lambda p, x: _split(x, -3, p.nOutputs),
     "splitND": lambda p, x: _split(x, p.axis, p.numSplits, p.splitSizes),
     "squeeze": lambda p, x: shaping.squeeze(x, None if p.squeezeAll else p.axes),

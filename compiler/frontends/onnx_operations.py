@@ -10,7 +10,7 @@ import numpy as np
 from onnx import TensorProto
 
 from openane.compiler.graph import Node, Pair, Unsupported
-from openane.compiler.layers import arithmetic, products, resampling, shaping
+from openane.compiler.layers import arithmetic, products, reductions, resampling, shaping
 from openane.compiler.layers.arithmetic import affine
 from openane.compiler.layers.shaping import as_node, axis_of, known, reshape
 from openane.isa.errors import InputError
@@ -289,7 +289,7 @@ def _merged(masks: list[Any]) -> Any:
 def _sees_any(mask: Any) -> Any:
     """A query from which the mask hides every key gives 0."""
     if isinstance(mask, Node):
-        return arithmetic.compare(">", arithmetic.reduce("maximum", mask, [-1]), -FP16_MAX)
+        return arithmetic.compare(">", reductions.reduce("maximum", mask, [-1]), -FP16_MAX)
     return np.isfinite(mask).any(axis=-1, keepdims=True)
 
 
@@ -318,8 +318,8 @@ def _average_pool(c: Call) -> Node:
 OPERATIONS |= {
     "Einsum": lambda c: products.einsum(c.attributes["equation"], *c.sources),
     "MatMul": lambda c: products.matmul(c[0], c[1]),
-    "GlobalAveragePool": lambda c: arithmetic.mean(c.x, range(2, c.x.ndim)),
-    "GlobalMaxPool": lambda c: arithmetic.reduce("maximum", c.x, range(2, c.x.ndim)),
+    "GlobalAveragePool": lambda c: reductions.mean(c.x, range(2, c.x.ndim)),
+    "GlobalMaxPool": lambda c: reductions.reduce("maximum", c.x, range(2, c.x.ndim)),
 }
 
 
@@ -330,12 +330,12 @@ def _reduction(name: str, c: Call) -> Node:
     if c.whole[0] and name not in ("sum", "max", "min", "l1", "sumsquare"):
         raise Unsupported("the engine cannot round to integers")
     axes = c.setting(1, "axes") or ([] if c.get("noop_with_empty_axes") else None)
-    return arithmetic.named_reduction(name, c.x, axes, bool(c.get("keepdims", 1)))
+    return reductions.named_reduction(name, c.x, axes, bool(c.get("keepdims", 1)))
 
 
 def _arg_extreme(kind: Any, c: Call) -> Node:
     last = bool(c.get("select_last_index"))
-    return arithmetic.arg_extreme(kind, c.x, c.get("axis", 0), c.get("keepdims", 1), last=last)
+    return reductions.arg_extreme(kind, c.x, c.get("axis", 0), c.get("keepdims", 1), last=last)
 
 
 def _from_axis(c: Call, default: int) -> range:
@@ -351,8 +351,8 @@ OPERATIONS |= {f"Reduce{name}": partial(_reduction, name.lower()) for name in _R
 OPERATIONS |= {
     "ArgMax": partial(_arg_extreme, "maximum"),
     "ArgMin": partial(_arg_extreme, "minimum"),
-    "Softmax": lambda c: arithmetic.softmax(c.x, _softmax_axes(c)),
-    "LogSoftmax": lambda c: arithmetic.log_softmax(c.x, _softmax_axes(c)),
+    "Softmax": lambda c: reductions.softmax(c.x, _softmax_axes(c)),
+    "LogSoftmax": lambda c: reductions.log_softmax(c.x, _softmax_axes(c)),
 }
 
 
@@ -366,14 +366,14 @@ def _batch_norm(c: Call) -> Node:
 
 @_operation("InstanceNormalization")
 def _instance_norm(c: Call) -> Node:
-    y = arithmetic.standardize(c.x, range(2, c.x.ndim), c.get("epsilon", 1e-5))
+    y = reductions.standardize(c.x, range(2, c.x.ndim), c.get("epsilon", 1e-5))
     return arithmetic.per_channel(y, c[1], c[2])
 
 
 @_operation("GroupNormalization")
 def _group_norm(c: Call) -> Node:
     groups = reshape(c.x, (c.x.shape[0], c.attributes["num_groups"], -1))
-    y = arithmetic.standardize(groups, [2], c.get("epsilon", 1e-5))
+    y = reductions.standardize(groups, [2], c.get("epsilon", 1e-5))
     if c.opset < 21:
         return reshape(arithmetic.per_channel(y, c[1], c[2]), c.x.shape)
     return arithmetic.per_channel(reshape(y, c.x.shape), c[1], c[2])
@@ -382,16 +382,16 @@ def _group_norm(c: Call) -> Node:
 @_operation("LayerNormalization")
 def _layer_norm(c: Call) -> list[Node]:
     axes = _from_axis(c, -1)
-    mean = arithmetic.mean(c.x, axes)
+    mean = reductions.mean(c.x, axes)
     centred = arithmetic.subtract(c.x, mean)
-    inverse = arithmetic.inverse_rms(centred, axes, c.get("epsilon", 1e-5))
+    inverse = reductions.inverse_rms(centred, axes, c.get("epsilon", 1e-5))
     y = arithmetic.multiply(arithmetic.multiply(centred, inverse), c[1])
     return [y if c[2] is None else arithmetic.add(y, c[2]), mean, inverse]
 
 
 @_operation("RMSNormalization")
 def _rms_norm(c: Call) -> Node:
-    inverse = arithmetic.inverse_rms(c.x, _from_axis(c, -1), c.get("epsilon", 1e-5))
+    inverse = reductions.inverse_rms(c.x, _from_axis(c, -1), c.get("epsilon", 1e-5))
     return arithmetic.multiply(arithmetic.multiply(c.x, inverse), c[1])
 
 
@@ -399,8 +399,8 @@ def _rms_norm(c: Call) -> Node:
 def _lp_norm(c: Call) -> Node:
     axes = [c.get("axis", -1)]
     if c.get("p", 2) == 2:
-        return arithmetic.l2_normalize(c.x, axes)
-    return arithmetic.divide(c.x, arithmetic.named_reduction("l1", c.x, axes, True))
+        return reductions.l2_normalize(c.x, axes)
+    return arithmetic.divide(c.x, reductions.named_reduction("l1", c.x, axes, True))
 
 
 @_operation("LRN")

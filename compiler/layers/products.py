@@ -8,15 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from openane.compiler.graph import Constant, Conv, MatMul, Node, Pair, Unsupported
-from openane.compiler.layers.arithmetic import (
-    add,
-    affine,
-    per_channel,
-    reduce,
-    scaled_tanh,
-    softmax,
-    where,
-)
+from openane.compiler.layers.arithmetic import add, affine, per_channel, scaled_tanh, where
+from openane.compiler.layers.reductions import reduce, softmax
 from openane.compiler.layers.shaping import (
     Operand,
     as_node,

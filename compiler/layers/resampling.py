@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from openane.compiler.graph import MaxPool, Node, Pair, Planar
-from openane.compiler.layers.arithmetic import affine, mean, multiply, power, reduce, square
+from openane.compiler.layers.arithmetic import affine, multiply, power, square
 from openane.compiler.layers.products import conv, mix, positions
+from openane.compiler.layers.reductions import mean, reduce
 from openane.compiler.layers.shaping import (
     interleave,
     move_axis,
