@@ -7,12 +7,12 @@ from typing import Any
 from openane.fpga.memory_port import BUS_BITS
 from openane.fpga.resources import Resources
 from openane.fpga.ulx3s import Ulx3sTop
-from openane.isa.config import LANE_ROWS, ROW_VALUES, Config
+from openane.isa.config import LANE_ROWS, Config
 from openane.isa.errors import InputError, ToolError
 
 BLOCK_RAM_VALUES = 1024
 # Below what any size takes, so that nothing that fits is refused. Synthesis has the last word.
-LEAST_LUTS_PER_LANE, LEAST_LUTS_PER_CORE, LEAST_OTHER_LUTS = 250, 2_000, 30_000
+LEAST_LUTS_PER_LANE, LEAST_LUTS_PER_CORE, LEAST_OTHER_LUTS = 250, 2_000, 25_000
 LEAST_OTHER_DSPS = 30
 
 
@@ -73,7 +73,7 @@ def _least_resources(config: Config) -> Resources:
     return Resources(
         luts=LEAST_OTHER_LUTS + for_cores,
         flip_flops=0,
-        block_rams=block_rams(config.l2_bytes, ROW_VALUES)
+        block_rams=block_rams(config.l2_bytes, config.tile_values)
         + config.cores * block_rams(config.kmem_bytes, LANE_ROWS),
         dsps=LEAST_OTHER_DSPS + config.total_lanes,
     )

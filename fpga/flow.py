@@ -34,9 +34,11 @@ def mapping_script(folder: Path, top: str, options: str = "") -> list[str]:
     return [
         f"{synthesis} -run :map_luts",
         "muxcover -mux4 -nodecode -nopartial",
+        f"read_verilog -lib -specify -DTIMING_MODEL {MULTIPLEXERS.name}",
+        "chtype -map $_MUX4_ slice_mux4",
+        f"abc9 -W {WIRE_PICOSECONDS}",
         f"techmap -map {MULTIPLEXERS.name}",
-        f"scratchpad -set abc9.W {WIRE_PICOSECONDS}",
-        f"{synthesis} -run map_luts:check",
+        f"{synthesis} -run map_cells:check",
     ]
 
 

@@ -67,7 +67,7 @@ class Datapath(wiring.Component):
         self.l2 = L2(config)
         self.destination: Any = DestinationDma(config)
         self.units: dict[str, Any] = {
-            "keeper": Keeper(),
+            "keeper": Keeper(config),
             "neural": NeuralEngine(config),
             "planar": PlanarEngine(config),
         }

@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data
 
 from openane.hdl import fp16
-from openane.hdl.pipeline import Pipeline
+from openane.hdl.pipeline import Pipeline, Settling
 from openane.hdl.streams import named
 
 EXPONENT_BITS = 10
@@ -84,7 +84,7 @@ class Format:
         return self._round(m, name, negative, len(count) - 1 - shift + unit, normal)
 
     def from_long_integer(
-        self, p: Pipeline, name: str, negative: Any, count: Any, unit: Any
+        self, p: Pipeline | Settling, name: str, negative: Any, count: Any, unit: Any
     ) -> Float:
         """`from_integer` over as many stages as the length of `count` needs."""
         negative, unit = p.keep(f"{name}_sign", negative), p.keep(f"{name}_unit", unit)
@@ -95,17 +95,21 @@ class Format:
         """a + b. This takes four stages."""
         m, width = p.m, self.precision + GUARD_BITS
         a_leads = named(m, f"{name}_a_leads", outweighs(a, b))
-        big, small = p.cut(
-            **{f"{name}_big": choose(a_leads, a, b), f"{name}_small": choose(a_leads, b, a)}
-        )
+        gap = Mux(a_leads, a.exponent - b.exponent, b.exponent - a.exponent)[:EXPONENT_BITS]
+        ordered = {
+            "big": choose(a_leads, a, b),
+            "small": Mux(a_leads, b.significand, a.significand),
+            "gap": gap,
+            "differ": a.negative ^ b.negative,
+        }
+        big, small, gap, differ = p.cut(**{f"{name}_{k}": v for k, v in ordered.items()})
 
-        gap = named(m, f"{name}_gap", (big.exponent - small.exponent)[:EXPONENT_BITS])
         places = Mux(gap > width, width, gap[: width.bit_length()])
-        spread = named(m, f"{name}_spread", (small.significand << GUARD_BITS + width) >> places)
+        spread = named(m, f"{name}_spread", (small << GUARD_BITS + width) >> places)
         # The lowest bit is sticky: it remembers whether anything was shifted out.
         aligned = named(m, f"{name}_aligned", spread[width : 2 * width] | spread[:width].any())
         base = big.significand.shift_left(GUARD_BITS)
-        total = Mux(big.negative ^ small.negative, base - aligned, base + aligned)[: width + 1]
+        total = Mux(differ, base - aligned, base + aligned)[: width + 1]
         (exact,) = p.cut(**{f"{name}_exact": big._replace(significand=total)})
 
         unit = exact.exponent - (width - 1)

@@ -60,6 +60,19 @@ class Pipeline:
         return registered(self.m, f"{name}_{stage + 1}", Value.cast(value), self._enables[stage])
 
 
+class Settling:
+    """Stands in for a `Pipeline` whose inputs hold still, so that only its cuts need registers."""
+
+    def __init__(self, m: Module, enable: Any) -> None:
+        self.m, self._enable = m, enable
+
+    def cut(self, **values: Any) -> list[Any]:
+        return [registered(self.m, name, each, self._enable) for name, each in values.items()]
+
+    def keep(self, name: str, value: Any) -> Callable[[], Any]:
+        return lambda: value
+
+
 def in_step(m: Module, name: str, lanes: Sequence[Any], valid: Any, ready: Any) -> None:
     """Add lanes with streams `i` and `o` that share a handshake, so any one speaks for all."""
     valid, ready = named(m, f"{name}s_valid", valid), named(m, f"{name}s_ready", ready)

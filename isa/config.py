@@ -13,7 +13,7 @@ KIB = 1024
 CONFIG_FORMAT = 1
 
 ROW_VALUES = 32
-"""fp16 values that tile DMA and L2 move in a cycle, and the width of a staged input row."""
+"""fp16 values in a staged input row."""
 TILE_ROWS = 4
 """Most output rows in one tile of positions."""
 TILE_WIDTHS = (4, 8, 16, 32)
@@ -74,6 +74,11 @@ class Config:
     def result_width(self) -> int:
         """Results a cycle from the readout and from the planar engine."""
         return max(1, min(16, self.lanes // 8))
+
+    @property
+    def tile_values(self) -> int:
+        """Neighbouring fp16 values that tile DMA and L2 move in a cycle."""
+        return min(ROW_VALUES, max(self.lanes, self.bus_bytes // 2))
 
     @property
     def pool_lanes(self) -> int:

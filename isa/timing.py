@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from openane.isa.config import ROW_VALUES, Config
+from openane.isa.config import Config
 from openane.isa.core_timing import core_phases
 from openane.isa.program import Program
 from openane.isa.task import Place, Post, Task, TaskType
@@ -28,7 +28,7 @@ from openane.isa.views import is_int8, operands
 
 _DESCRIPTOR_DELAY = MEMORY_LATENCY + 15
 _KEEP_DELAY = 20
-_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 49, 8, 15
+_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 49, 9, 15
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _keeping(task: Task, config: Config) -> Phase:
     sizes = zip("chw", (planes, task.hin, task.win), strict=True)
     channels, rows, columns = (1 if axis in source.repeats else size for axis, size in sizes)
     reads, writes = (
-        _walk(r, (task.groups, channels, rows, columns), ROW_VALUES) for r in (source, copy)
+        _walk(r, (task.groups, channels, rows, columns), config.tile_values) for r in (source, copy)
     )
     memory = reads * beat_cycles(config)
     return Phase(ROUND_TRIP + _KEEP_DELAY + max(memory, writes), memory=memory, input=writes)
@@ -89,10 +89,10 @@ def _planar(task: Task, config: Config) -> Phase:
     has_gain = task.task_type == TaskType.OFFSET_GAIN
     if has_gain:
         sources[1] = replace(sources[1], repeats="w")
-    reads = [_walk(each, shape, ROW_VALUES) for each in sources]
+    reads = [_walk(each, shape, config.tile_values) for each in sources]
     chunks = task.groups * task.cin * task.hin * -(-task.win // width)
     # A row is gathered, piece by piece, only when the one before it has been used up.
-    spans = task.groups * task.cin * task.hin * -(-task.win // ROW_VALUES)
+    spans = task.groups * task.cin * task.hin * -(-task.win // config.tile_values)
     gathering = [
         count - spans for count, each in zip(reads, sources, strict=True) if not each.is_int8
     ]

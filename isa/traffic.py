@@ -49,6 +49,7 @@ class Route:
     view: View
     transposed: bool
     beat: int
+    l2_values: int
     is_int8: bool
     repeats: str = ""
     """The axes, of "chw", along which it is broadcast."""
@@ -60,7 +61,9 @@ class Route:
         view = l2_view_of(task, operand) if is_kept else view_of(task, operand)
         repeats = "".join(a for a in "chw" if getattr(task, f"{operand}_broadcast_{a}", 0))
         transposed = is_transposed(task, operand)
-        return cls(view, transposed, config.bus_bytes, is_int8(task, operand), repeats)
+        return cls(
+            view, transposed, config.bus_bytes, config.tile_values, is_int8(task, operand), repeats
+        )
 
     @property
     def uses_bus(self) -> bool:
@@ -72,10 +75,12 @@ class Route:
 
     def pieces(self, channels: int, rows: int, x: np.ndarray, count: np.ndarray) -> np.ndarray:
         """For each span of a row, its mean steps over all rows. On the bus, a step is a beat."""
-        if "w" in self.repeats or not (self.uses_bus or self.scatters):
+        if "w" in self.repeats:
             return np.minimum(count, 1).astype(float)
         if self.scatters:
             return count.astype(float)
+        if not self.uses_bus:
+            return np.asarray(np.ceil(count / self.l2_values))
         c, y = np.ogrid[: min(channels, SAMPLED), : min(rows, SAMPLED)]
         starts = np.broadcast_to(self._address(c, y, 0), (c.size, y.size)) % self.beat
         offsets, times = np.unique(starts, return_counts=True)

@@ -22,6 +22,7 @@ class OpenBurst:
         m.submodules.bursts = self._queue = queue = Queue(layout, 4)
         self.is_open = Signal(name="burst_open")
         self.latest = Signal(32 - shift, name="latest_beat")
+        self._following = Signal.like(self.latest, name="following_beat")
         self._burst = Signal(layout, name="burst")
         self.can_close = queue.i.ready
         outputs = {
@@ -38,10 +39,11 @@ class OpenBurst:
     def continues_with(self, beat: Any) -> Value:
         same_page = (beat & (self._page_beats - 1)) != 0
         has_room = self._burst.extra != axi.LONGEST_BURST - 1
-        return self.is_open & (beat == self.latest + 1) & same_page & has_room
+        return self.is_open & (beat == self._following) & same_page & has_room
 
     def extend(self, beat: Any) -> None:
-        self._m.d.sync += [self._burst.extra.eq(self._burst.extra + 1), self.latest.eq(beat)]
+        self._m.d.sync += self._burst.extra.eq(self._burst.extra + 1)
+        self._end_at(beat)
 
     def close(self) -> None:
         self._m.d.comb += self._queue.i.valid.eq(self.is_open)
@@ -50,4 +52,8 @@ class OpenBurst:
     def restart(self, beat: Any) -> None:
         self.close()
         self._m.d.sync += [self._burst.first.eq(beat), self._burst.extra.eq(0)]
-        self._m.d.sync += [self.latest.eq(beat), self.is_open.eq(1)]
+        self._m.d.sync += self.is_open.eq(1)
+        self._end_at(beat)
+
+    def _end_at(self, beat: Any) -> None:
+        self._m.d.sync += [self.latest.eq(beat), self._following.eq(beat + 1)]

@@ -38,6 +38,15 @@ class Word(data.Struct):
     cause: 4  # why it could not be read, or 0
 
 
+class Findings(data.Struct):
+    """What was wrong with the word of the cycle before."""
+
+    cause: 4
+    is_unknown: 1
+    sets_reserved: 2  # if the task is planar, and if it is for the cores
+    address: PACKET_ADDRESS_BITS
+
+
 BarLookup = wiring.Signature({"number": Out(5), "address": In(32)})
 """`address` is that of the BAR whose number was given a cycle earlier."""
 
@@ -77,16 +86,24 @@ class PacketDecoder(wiring.Component):
             Signal(Fault, name=f"reserved_if_{unit}") for unit in ("planar", "neural")
         ]
 
+        findings = Signal(Findings)
+        m.d.sync += assign(findings, cause=0, is_unknown=0, sets_reserved=0)
         with m.If(fires(self.words)):
+            m.d.sync += assign(findings, cause=word.cause, address=address)
             with m.If(values_left == 0):
                 m.d.sync += address.eq(word.value[:PACKET_ADDRESS_BITS])
                 m.d.sync += values_left.eq(word.value[PACKET_ADDRESS_BITS:] + 1)
             with m.Else():
                 m.d.sync += [address.eq(address + 4), values_left.eq(values_left - 1 + extends)]
                 self._store(m, address, word.value)
-                self._check_write(m, address, word.value, first_reserved)
-            with m.If(word.cause != 0):
-                record(m, self.fault, word.cause)
+                self._check_write(m, address, word.value, findings)
+        with m.If(findings.cause != 0):
+            record(m, self.fault, findings.cause)
+        with m.Elif(findings.is_unknown):
+            record(m, self.fault, Cause.UNKNOWN_REGISTER, findings.address)
+        for fault, is_set in zip(first_reserved, findings.sets_reserved, strict=True):
+            with m.If(is_set):
+                record(m, fault, Cause.RESERVED_BITS, findings.address)
 
         lookup = Signal(range(len(BASES) + 1))
         numbers = [getattr(task, f"{name}_bar") for name in BASES]
@@ -133,22 +150,21 @@ class PacketDecoder(wiring.Component):
             with m.If(address == register):
                 m.d.sync += assignments
 
-    def _check_write(self, m: Module, address: Signal, value: Any, reserved: list[Any]) -> None:
+    def _check_write(self, m: Module, address: Signal, value: Any, findings: Any) -> None:
         def inside(block: int) -> Value:
             return (address >= block) & (address < block + 4 * PACKETS[block])
 
-        with m.If(~address[-1] & ~(Cat(map(inside, PACKETS)).any() & (address[:2] == 0))):
-            record(m, self.fault, Cause.UNKNOWN_REGISTER, address)
+        is_known = address[-1] | (Cat(map(inside, PACKETS)).any() & (address[:2] == 0))
         sets_reserved = Cat(
             (address == register) & (value & bits).any()
             for register, bits in RESERVED_BITS.items()
             if bits
         ).any()
         # Which unit is idle, and so may hold anything, is known only when all words are in.
-        with m.If(sets_reserved):
-            for fault, idle_block in zip(reserved, (NEURAL_BLOCK, PLANAR_BLOCK), strict=True):
-                with m.If(~inside(idle_block)):
-                    record(m, fault, Cause.RESERVED_BITS, address)
+        counts = Cat(~inside(idle_block) for idle_block in (NEURAL_BLOCK, PLANAR_BLOCK))
+        m.d.sync += assign(
+            findings, is_unknown=~is_known, sets_reserved=Mux(sets_reserved, counts, 0)
+        )
 
     def _checks(self, is_short: Any, reserved: Any) -> list[tuple[Value, Value]]:
         """Each thing that can be wrong with a task and its fault, most important first."""

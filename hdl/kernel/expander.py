@@ -181,18 +181,20 @@ class Expander(Reusable):
         queue = Queue(data.StructLayout({"data": 8 * self.word_bytes, "error": 1}), self.depth)
         m.submodules.buffer = ResetInserter(self.command.seek)(queue)
         words_left = Signal(33 - shift)
+        has_words = Signal()
         reserved = Signal(range(self.depth + 1))
         m.d.comb += [
             queue.i.valid.eq(refill.arrives),
             *assign(queue.i.p, data=refill.data, error=refill.error),
-            refill.can_take.eq((words_left != 0) & (reserved != self.depth)),
-            refill.hungry.eq((words_left != 0) & (reserved <= self.depth - WORDS_A_TURN)),
+            refill.can_take.eq(has_words & (reserved != self.depth)),
+            refill.hungry.eq(has_words & (reserved <= self.depth - WORDS_A_TURN)),
         ]
         tally(m, reserved, refill.asked, queue.o.valid & queue.o.ready)
         with m.If(refill.asked):
             m.d.sync += [words_left.eq(words_left - 1), refill.next_word.eq(refill.next_word + 1)]
+            m.d.sync += has_words.eq(words_left != 1)
         with m.If(self.command.seek):
             words = (address[:shift] + size + self.word_bytes - 1)[shift:]
-            m.d.sync += [words_left.eq(Mux(size == 0, 0, words)), reserved.eq(0)]
+            m.d.sync += [words_left.eq(words), has_words.eq(size != 0), reserved.eq(0)]
             m.d.sync += refill.next_word.eq(address[shift:])
         return queue.o

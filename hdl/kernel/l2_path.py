@@ -2,26 +2,25 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_port import bus_reads
 from openane.hdl.streams import fires, log2, registered, without_reset
-from openane.hdl.tile.l2 import L2Reads
-from openane.hdl.tile.spans import ROW_BITS
+from openane.hdl.tile.l2 import l2_reads
 from openane.isa.config import Config
 
 
 class L2Path(wiring.Component):
-    """A beat a cycle, with two cycles of latency. A beat past the end of L2 is an error."""
+    """A beat a cycle, with three cycles of latency. A beat past the end of L2 is an error."""
 
     beats: Any
     l2: Any
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        super().__init__({"beats": In(bus_reads(config.bus_bits)), "l2": Out(L2Reads)})
+        super().__init__({"beats": In(bus_reads(config.bus_bits)), "l2": Out(l2_reads(config))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -32,10 +31,11 @@ class L2Path(wiring.Component):
             requests.ready.eq(l2.requests.ready),
         ]
         beat = registered(m, "beat", requests.payload, fires(requests))
-        asked = Signal()
-        m.d.sync += [asked.eq(fires(requests)), beats.arrives.eq(asked)]
-        with m.If(asked):
-            place = beat[: log2(ROW_BITS // config.bus_bits)]
+        asked = Signal(2)
+        m.d.sync += [asked.eq(Cat(fires(requests), asked)), beats.arrives.eq(asked[1])]
+        beat = registered(m, "found_beat", beat, asked[0])
+        with m.If(asked[1]):
+            place = beat[: log2(len(l2.data) // config.bus_bits)]
             without_reset(beats.data, beats.error)
             m.d.sync += beats.data.eq(l2.data.word_select(place, config.bus_bits))
             m.d.sync += beats.error.eq(beat >= config.l2_bytes // config.bus_bytes)

@@ -127,7 +127,7 @@ class JobGenerator(wiring.Component):
             (x, plan.tile_width, task.wout),
             (y, plan.tile_height, task.hout),
             (along, lanes, Mux(task.unicast, reach, 0)),
-            (offset, at_once, smaller(lanes, dealt)),
+            (offset, at_once, lanes, dealt),
         )
         with m.If(fires(self.jobs) & ends[1]):
             m.d.sync += core.eq(Mux(ends[2], 0, core + 1))

@@ -46,7 +46,7 @@ class Readout(wiring.Component):
             step,
             (x, width, job.width),
             (y, 1, job.height),
-            (channel, 1, smaller(job.channels, job.reach - along)),
+            (channel, 1, job.channels, job.reach - along),
             (along, job.lanes, job.reach),
         )
         with m.If(step & ends[2]):

@@ -93,7 +93,8 @@ class Staging(wiring.Component):
     def _ring(self, m: Module) -> list[list[Any]]:
         """The values of each row under the tile, from the tap's column on."""
         bank_bits, banks = log2(TILE_ROWS), []
-        m.d.comb += self.rows.ready.eq((self.written - self.keep)[:ROW_POINTER_BITS] != RING_ROWS)
+        # The pointers are at most a ring apart, so this needs no subtraction.
+        m.d.comb += self.rows.ready.eq((self.written ^ self.keep)[:-1] != RING_ROWS)
         m.d.sync += self.written.eq(self.written + fires(self.rows))
         for index in range(TILE_ROWS):
             m.submodules[f"bank{index}"] = bank = Memory(

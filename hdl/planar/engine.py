@@ -7,16 +7,16 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from openane.hdl.fields import TaskWires
-from openane.hdl.pipeline import in_step
+from openane.hdl.pipeline import Settling, in_step
 from openane.hdl.planar.closer import Closer, Ending
 from openane.hdl.planar.combiner import WIDE, Combiner, Recipe
 from openane.hdl.planar.reducer import Reducer
 from openane.hdl.streams import Queue, assign, decoupled, fires, log2, named, steady, without_reset
-from openane.hdl.tile.spans import SLOT_BITS, Source, Walker, results
+from openane.hdl.tile.spans import Source, Walker, results
 from openane.hdl.tile.vectors import values
 from openane.hdl.unit import Report
 from openane.isa import rules
-from openane.isa.config import ROW_VALUES, Config
+from openane.isa.config import Config
 from openane.isa.task import PlanarOp, TaskType
 
 CHUNKS_IN_FLIGHT = 32
@@ -32,7 +32,7 @@ class PlanarEngine(wiring.Component):
     report: Any
 
     def __init__(self, config: Config) -> None:
-        self.width = config.result_width
+        self.width, self.span_values = config.result_width, config.tile_values
         super().__init__(
             {
                 "task": In(TaskWires),
@@ -57,16 +57,17 @@ class PlanarEngine(wiring.Component):
 
         leaving = stream.Signature(reducer.i.p.shape()).create()
         combined, closing = decoupled(m, "combined", leaving), closers[0].i
+        reduced = decoupled(m, "reduced", reducer.o)
         has_input = self._slice(m, chunks, combiners)
         in_step(m, "combiner", combiners, has_input, leaving.ready)
-        in_step(m, "closer", closers, Mux(reduces, reducer.o.valid, combined.valid), done.i.ready)
+        in_step(m, "closer", closers, Mux(reduces, reduced.valid, combined.valid), done.i.ready)
         for index, (combiner, closer) in enumerate(zip(combiners, closers, strict=True)):
             connect(m, recipe, combiner.recipe)
             connect(m, ending, closer.ending)
             m.d.comb += leaving.p.values[index].eq(combiner.o.payload)
             m.d.comb += closer.i.payload.eq(combined.p.values[index])
         with m.If(reduces):
-            m.d.comb += closing.payload.eq(reducer.o.payload)
+            m.d.comb += closing.payload.eq(reduced.payload)
 
         m.d.comb += [
             chunks.spans.ready.eq(fires(combiners[0].i)),
@@ -79,7 +80,7 @@ class PlanarEngine(wiring.Component):
             combined.ready.eq(Mux(reduces, reducer.i.ready, closing.ready)),
             reducer.kind.eq(self.task.reduce),
             *assign(reducer.i, valid=combined.valid & reduces, payload=combined.payload),
-            reducer.o.ready.eq(closing.ready),
+            reduced.ready.eq(closing.ready),
             *assign(done.i, valid=closers[0].o.valid, payload=Cat(c.o.payload for c in closers)),
             self.results.valid.eq(done.o.valid),
             *assign(self.results.p, values=done.o.payload, span=output.spans.p),
@@ -104,8 +105,10 @@ class PlanarEngine(wiring.Component):
 
     def _request(self, m: Module) -> None:
         """Ask for the sources. For offset and gain, each span needs both rows of source 2."""
-        connect(m, self._walker(m, "source1", ROW_VALUES).spans, flipped(self.sources[0].spans))
-        wanted, asked = self._walker(m, "source2", ROW_VALUES).spans, self.sources[1].spans
+        connect(
+            m, self._walker(m, "source1", self.span_values).spans, flipped(self.sources[0].spans)
+        )
+        wanted, asked = self._walker(m, "source2", self.span_values).spans, self.sources[1].spans
         has_gain = self.task.task_type == TaskType.OFFSET_GAIN
         wants_gain = Signal()
         m.d.sync += wants_gain.eq(wants_gain ^ fires(asked))
@@ -122,7 +125,7 @@ class PlanarEngine(wiring.Component):
         has_gain = steady(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
         offset = Signal(16, reset_less=True)
         has_offset = Signal()
-        part = chunks.spans.p.x[log2(self.width) : SLOT_BITS]
+        part = chunks.spans.p.x[log2(self.width) : log2(self.span_values)]
         uses_up = named(m, "uses_up", fires(chunks.spans) & (chunks.ends_row | part.all()))
         lacks_offset = named(m, "lacks_offset", has_gain & ~has_offset)
         m.d.comb += [first.ready.eq(uses_up), second.ready.eq(uses_up | lacks_offset)]
@@ -154,16 +157,15 @@ class PlanarEngine(wiring.Component):
         ]
         field = task.final_scale[23:31]
         count, unit = Cat(task.final_scale[:23], field != 0), (field | (field == 0))
-        negative = task.final_scale[31]
+        negative, unit = task.final_scale[31], unit - FP32_UNIT_EXPONENT
+        # Its one stage has settled by the first request, since the task came a cycle before.
+        settling = Settling(m, named(m, "is_planar", rules.planar(task)))
         constants = [
             (recipe.pre_scale, WIDE.from_fp16(m, "pre_scale", task.pre_scale)),
             (recipe.bias, WIDE.from_fp16(m, "bias", task.bias)),
             (recipe.scale, WIDE.from_fp16(m, "scale", task.scale)),
             (ending.bias, WIDE.from_fp16(m, "final_bias", task.final_bias)),
-            (
-                ending.scale,
-                WIDE.from_integer(m, "final_scale", negative, count, unit - FP32_UNIT_EXPONENT),
-            ),
+            (ending.scale, WIDE.from_long_integer(settling, "final_scale", negative, count, unit)),
         ]
         asked = named(m, "asked", fires(self.sources[0].spans))
         with m.If(asked):

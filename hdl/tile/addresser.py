@@ -38,8 +38,8 @@ class Piece(data.Struct):
 class Addresser(wiring.Component):
     """Cut spans into pieces, one a cycle, with four cycles of latency.
 
-    A span in L2 is one piece. In memory it is one for each beat that it touches. Where its
-    elements are not neighbours, in a transposed or interleaved tensor, each is a piece.
+    A piece in L2 has up to `tile_values` elements. In memory there is one for each beat that the
+    span touches. In a transposed or interleaved tensor, each element is a piece.
     """
 
     view: In(View)
@@ -62,7 +62,8 @@ class Addresser(wiring.Component):
         address = named(m, "address", (runs.p.address + taken)[:32])
         left = named(m, "left", (runs.p.count - taken)[: SLOT_BITS + 1])
         in_beat = beat_values - Mux(taken, 0, runs.p.address & (beat_values - 1))
-        ends_run = named(m, "ends_run", view.in_l2 | (left <= in_beat))
+        in_beat = named(m, "in_beat", Mux(view.in_l2, self.config.tile_values, in_beat))
+        ends_run = named(m, "ends_run", left <= in_beat)
         count = named(m, "count", Mux(ends_run, left, in_beat)[: SLOT_BITS + 1])
         m.d.comb += [
             pieces.valid.eq(runs.valid),

@@ -7,13 +7,13 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.write_port import bus_writes
-from openane.hdl.streams import Queue, assign, fires, has_room, named
+from openane.hdl.streams import Queue, assign, fires, has_room, log2, named
 from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
-from openane.hdl.tile.l2 import L2Writes
-from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Span, results
+from openane.hdl.tile.l2 import l2_writes
+from openane.hdl.tile.spans import Span, results
 from openane.hdl.tile.vectors import rotate_down, run_mask, values, widen
-from openane.isa.config import ROW_VALUES, Config
+from openane.isa.config import Config
 
 
 class DestinationDma(wiring.Component):
@@ -31,9 +31,9 @@ class DestinationDma(wiring.Component):
         super().__init__(
             {
                 "view": In(View),
-                "results": In(results(ROW_VALUES)),
+                "results": In(results(config.tile_values)),
                 "memory": Out(bus_writes(config.bus_bits)),
-                "l2": Out(L2Writes),
+                "l2": Out(l2_writes(config)),
                 "busy": Out(1),
                 "outside_l2": Out(1),
             }
@@ -42,9 +42,10 @@ class DestinationDma(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         in_l2, beat_values = self.view.in_l2, self.config.bus_bytes // 2
+        width = self.config.tile_values
         m.submodules.addresser = addresser = Addresser(self.config)
         m.submodules.spans = spans = Queue(Span, 8)
-        m.submodules.vectors = vectors = Queue(ROW_BITS, 8)
+        m.submodules.vectors = vectors = Queue(16 * width, 8)
         wiring.connect(m, wiring.flipped(self.view), addresser.view)
         wiring.connect(m, spans.o, addresser.spans)
         incoming, converting = self._narrow(m)
@@ -56,11 +57,11 @@ class DestinationDma(wiring.Component):
         ]
 
         pieces, piece = addresser.pieces, addresser.pieces.p
-        position = piece.address & Mux(in_l2, ROW_VALUES - 1, beat_values - 1)
-        position = named(m, "position", position[:SLOT_BITS])
+        position = piece.address & Mux(in_l2, width - 1, beat_values - 1)
+        position = named(m, "position", position[: log2(width)])
         address = Signal(31, reset_less=True)
-        placed = Signal(ROW_BITS, reset_less=True)
-        mask = Signal(ROW_VALUES)
+        placed = Signal(16 * width, reset_less=True)
+        mask = Signal(width)
         halves = Signal(2, reset_less=True)
         holding = Signal()
         m.d.comb += [
@@ -74,8 +75,8 @@ class DestinationDma(wiring.Component):
             m.d.sync += [
                 address.eq(piece.address),
                 halves.eq(Mux(self.view.int8 & self.config.int8, 1 << piece.is_high, 0b11)),
-                placed.eq(rotate_down(vectors.o.payload, (piece.slot - position)[:SLOT_BITS])),
-                mask.eq(run_mask(position, piece.count, ROW_VALUES)),
+                placed.eq(rotate_down(vectors.o.payload, (piece.slot - position)[: log2(width)])),
+                mask.eq(run_mask(position, piece.count, width)),
             ]
 
         l2_mask = Mux(holding & in_l2 & ~addresser.outside_l2, mask, 0)
@@ -93,11 +94,12 @@ class DestinationDma(wiring.Component):
         """The results, an int8 one in both bytes of its value, and whether one is under way."""
         if not self.config.int8:
             return self.results, 0
-        incoming, result = results(ROW_VALUES).create(), self.results.p
+        incoming, result = results(self.config.tile_values).create(), self.results.p
         narrow = [
             named(m, f"byte{slot}", int8.narrowed(m, f"narrow{slot}", value, self.view.zero))
             for slot, value in enumerate(values(result.values)[: self.config.result_width])
         ]
-        vector = Cat(*(byte.replicate(2) for byte in narrow), Const(0, ROW_BITS))[:ROW_BITS]
+        unused = len(result.values) - 16 * len(narrow)
+        vector = Cat(*(byte.replicate(2) for byte in narrow), Const(0, unused))
         converted = Cat(vector, result.span)
         return incoming, int8.optional_stage(m, self.results, incoming, self.view.int8, converted)

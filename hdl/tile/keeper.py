@@ -10,23 +10,34 @@ from openane.hdl.fields import TaskWires
 from openane.hdl.streams import assign, ceil_shift, fires, steady
 from openane.hdl.tile.spans import Source, Walker, results
 from openane.hdl.unit import Report
-from openane.isa.config import ROW_VALUES
+from openane.isa.config import Config
 from openane.isa.task import Element
 
 
 class Keeper(wiring.Component):
-    """After reset, pass every stored element of source 1 on unchanged, a row vector a cycle."""
+    """After reset, pass every stored element of source 1 on unchanged, a span a cycle."""
 
-    task: In(TaskWires)
-    source: Out(Source)
-    results: Out(results(ROW_VALUES))
-    report: Out(Report)
+    task: Any
+    source: Any
+    results: Any
+    report: Any
+
+    def __init__(self, config: Config) -> None:
+        self.width = config.tile_values
+        super().__init__(
+            {
+                "task": In(TaskWires),
+                "source": Out(Source),
+                "results": Out(results(self.width)),
+                "report": Out(Report),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task, rows = self.task, self.source.rows
-        m.submodules.reading = reading = Walker(ROW_VALUES)
-        m.submodules.writing = writing = Walker(ROW_VALUES)
+        m.submodules.reading = reading = Walker(self.width)
+        m.submodules.writing = writing = Walker(self.width)
         planes = ceil_shift(task.cin, task.source1_type == Element.INT8)
         sizes = {
             "channels": Mux(task.source1_broadcast_c, 1, planes),

@@ -8,32 +8,44 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_port import reads
 from openane.hdl.ram import Ram, bank_row
-from openane.hdl.streams import assign, fires, select
-from openane.hdl.tile.spans import ROW_BITS
-from openane.isa.config import ROW_VALUES, Config
+from openane.hdl.streams import assign, fires, named, registered, select
+from openane.isa.config import Config
 
 ADDRESS_BITS = 20
 
-L2Reads = reads(ADDRESS_BITS, ROW_BITS)
-L2Writes = wiring.Signature(
-    {"address": Out(ADDRESS_BITS), "mask": Out(ROW_VALUES), "halves": Out(2), "data": Out(ROW_BITS)}
-)
+
+def l2_reads(config: Config) -> wiring.Signature:
+    return reads(ADDRESS_BITS, 16 * config.tile_values)
+
+
+def l2_writes(config: Config) -> wiring.Signature:
+    width = config.tile_values
+    return wiring.Signature(
+        {
+            "address": Out(ADDRESS_BITS),
+            "mask": Out(width),
+            "halves": Out(2),
+            "data": Out(16 * width),
+        }
+    )
 
 
 class L2(wiring.Component):
-    """32 banks, each one fp16 value wide, so any 32 consecutive values move in one cycle.
+    """`tile_values` banks, each one fp16 value wide, so that many neighbours move in one cycle.
 
-    Addresses count values, and the value at address a is at position a mod 32 of `data` and
-    `mask`; `halves` says which of its bytes are written. Every cycle serves the write and one read,
-    and two readers take turns.
+    Addresses count values, and a value's position in `data` and `mask` is its address modulo the
+    banks; `halves` says which of its bytes are written. Every cycle serves the write and one read,
+    and two readers take turns. A read takes two cycles, since the banks lie far apart.
     """
 
-    readers: In(L2Reads).array(2)
-    writes: In(L2Writes)
+    readers: Any
+    writes: Any
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        super().__init__()
+        super().__init__(
+            {"readers": In(l2_reads(config)).array(2), "writes": In(l2_writes(config))}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -45,20 +57,25 @@ class L2(wiring.Component):
         ]
         m.d.sync += favour_second.eq(fires(first))
         address = select(m, "address", fires(second), [first.payload, second.payload])
+        asks, is_read = named(m, "asks", first.valid | second.valid), Signal()
+        address = registered(m, "read_address", address, asks)
+        m.d.sync += is_read.eq(asks)
 
-        depth = self.config.l2_bytes // 2 // ROW_VALUES
-        banks = [Ram(depth, bytewise=self.config.int8) for _ in range(ROW_VALUES)]
+        width = self.config.tile_values
+        depth = self.config.l2_bytes // 2 // width
+        banks = [Ram(depth, bytewise=self.config.int8) for _ in range(width)]
         for index, bank in enumerate(banks):
             m.submodules[f"bank{index}"] = bank
             m.d.comb += assign(
                 bank,
-                read=first.valid | second.valid,
-                read_address=bank_row(address, index, ROW_VALUES),
+                read=is_read,
+                read_address=bank_row(address, index, width),
                 write=Mux(self.writes.mask[index], self.writes.halves, 0),
-                write_address=bank_row(self.writes.address, index, ROW_VALUES),
+                write_address=bank_row(self.writes.address, index, width),
                 write_data=self.writes.data.word_select(index, 16),
             )
-        for reader in self.readers:
-            m.d.sync += reader.arrives.eq(fires(reader.requests))
+        for index, reader in enumerate(self.readers):
+            was_served = Signal(name=f"served{index}")
+            m.d.sync += [was_served.eq(fires(reader.requests)), reader.arrives.eq(was_served)]
             m.d.comb += reader.data.eq(Cat(bank.read_data for bank in banks))
         return m

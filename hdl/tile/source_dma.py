@@ -15,13 +15,14 @@ from openane.hdl.streams import (
     fires,
     forward,
     has_room,
+    log2,
     named,
     registered,
 )
 from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
-from openane.hdl.tile.l2 import L2Reads
-from openane.hdl.tile.spans import ROW_BITS, SLOT_BITS, Rows, Source
+from openane.hdl.tile.l2 import l2_reads
+from openane.hdl.tile.spans import SLOT_BITS, Rows, Source
 from openane.hdl.tile.vectors import rotate_down, run_mask, values
 from openane.isa.config import ROW_VALUES, Config
 
@@ -61,7 +62,7 @@ class SourceDma(wiring.Component):
                 "fill": In(16),
                 "source": In(Source),
                 "memory": Out(bus_reads(config.bus_bits)),
-                "l2": Out(L2Reads),
+                "l2": Out(l2_reads(config)),
                 "outside_l2": Out(1),
             }
         )
@@ -73,7 +74,7 @@ class SourceDma(wiring.Component):
         m.submodules.addresser = addresser = Addresser(self.config)
         m.submodules.placements = placements = Queue(Placement, PIECES_IN_FLIGHT)
         m.submodules.from_memory = from_memory = ReadBuffer(bus_reads(bus_bits), PIECES_IN_FLIGHT)
-        m.submodules.from_l2 = from_l2 = ReadBuffer(L2Reads, 8)
+        m.submodules.from_l2 = from_l2 = ReadBuffer(l2_reads(self.config), 8)
         wiring.connect(m, wiring.flipped(self.view), addresser.view)
         forward(m, decoupled(m, "wanted", self.source.spans), addresser.spans)
         wiring.connect(m, from_memory.memory, wiring.flipped(self.memory))
@@ -108,10 +109,11 @@ class SourceDma(wiring.Component):
             beats.ready.eq(step & ~is_empty),
         ]
 
-        # Repeating a beat puts each value at its address mod 32, which is how L2 delivers it.
-        repeated = beats.p.data.replicate(ROW_BITS // bus_bits)
+        # Repeating a beat puts each value where L2 would deliver it.
+        width = self.config.tile_values
+        repeated = beats.p.data.replicate(16 * width // bus_bits)
         incoming = named(m, "incoming", Mux(in_l2, from_l2.answers.p.data, repeated))
-        placed = named(m, "placed", rotate_down(incoming, place.rotation))
+        placed = named(m, "placed", rotate_down(incoming, place.rotation[: log2(width)]))
         covered = named(m, "covered", run_mask(place.slot, place.count, ROW_VALUES))
         filler = named(m, "filler", Mux(self.view.broadcast_w, placed[:16], self.fill))
         starts_row = Signal(init=1)
@@ -120,7 +122,7 @@ class SourceDma(wiring.Component):
             m.d.sync += rows.valid.eq(0)
         with m.If(step):
             m.d.sync += [rows.valid.eq(place.last), starts_row.eq(place.last)]
-            for slot, value in enumerate(values(placed)):
+            for slot, value in enumerate(values(placed) * (ROW_VALUES // width)):
                 with m.If(covered[slot] | starts_row):
                     m.d.sync += row[slot].eq(Mux(covered[slot], value, filler))
         m.d.comb += [rows.payload.word_select(slot, 16).eq(value) for slot, value in enumerate(row)]
