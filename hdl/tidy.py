@@ -13,6 +13,7 @@ _MODULE = re.compile(r"^module .*?^endmodule\n", re.MULTILINE | re.DOTALL)
 _ESCAPED = re.compile(r"\\(\S+) ")
 _NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")
 _ATTRIBUTE = re.compile(r"^ *[(/]\* (?!full_case).*\*[)/]\n", re.MULTILINE)
+_EMPTY_WIRE = re.compile(r"^  wire \[-1:0\] \w+;\n", re.MULTILINE)
 _REGISTER = re.compile(r"^  always @\(posedge clk\)\n    (\w+) <= (_t\d+);\n", re.MULTILINE)
 _PROCESS = re.compile(
     r"^  always @\* begin\n    if \(_start\) begin end\n(    (_t\d+) = .*?\n)  end\n",
@@ -29,7 +30,7 @@ _READ_REGISTER = re.compile(r"^(  reg (?:\[\d+:0\] )?_\d+_);$", re.MULTILINE)
 
 
 def tidy(verilog: str) -> str:
-    verilog = _rename(_ATTRIBUTE.sub("", verilog))
+    verilog = _EMPTY_WIRE.sub("", _rename(_ATTRIBUTE.sub("", verilog)))
     verilog = _READ_REGISTER.sub(r"\1 = 0;", verilog)  # as in Amaranth's own simulator
     return _MODULE.sub(lambda module: _wake(_sink(_merge_registers(module[0]))), verilog)
 

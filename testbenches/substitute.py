@@ -10,11 +10,9 @@ from tests.shared import ROOT
 
 SIZE = CONFIGS["small"]
 FILES = [
-    "testbenches/test_random_programs.py",
-    "testbenches/test_corrupted_descriptors.py",
+    *(f"testbenches/test_{name}.py" for name in ("counters", "registers", "coverage_plan")),
     *(f"tests/test_{name}.py" for name in ("faults", "int8", "engine", "cycle_model", "runtime")),
-    "testbenches/test_counters.py",
-    "testbenches/test_coverage_plan.py",
+    *(f"testbenches/test_{name}.py" for name in ("random_programs", "corrupted_descriptors")),
 ]
 
 

@@ -3,7 +3,9 @@
 import pytest
 
 from openane.hdl.units import UNITS, module_name
+from openane.isa.config import CONFIGS
 from openane.sim import tools
+from openane.sim.sources import verilog_file
 from testbenches.simulators import need
 from tests.command_line import openane, refusal
 
@@ -26,6 +28,11 @@ def test_tools_accept_it(capsys, tmp_path, size, unit):
     tools.run([icarus, "-g2005", "-s", top, "-o", "compiled", f"{top}.v"], folder)
     script = f"read_verilog {top}.v; hierarchy -check -top {top}; proc; opt_clean; check -assert"
     tools.run([yosys, "-q", "-p", f"{script}; select -assert-none t:$dlatch"], folder)
+
+
+@pytest.mark.parametrize("size", CONFIGS)
+def test_no_wire_has_a_width_of_zero(size):
+    assert "[-1:0]" not in verilog_file(CONFIGS[size], None, print).read_text()
 
 
 def test_bad_requests(capsys, tmp_path):
