@@ -36,7 +36,7 @@ def mapping_script(folder: Path, top: str, options: str = "") -> list[str]:
         "muxcover -mux4 -nodecode -nopartial",
         f"read_verilog -lib -specify -DTIMING_MODEL {MULTIPLEXERS.name}",
         "chtype -map $_MUX4_ slice_mux4",
-        f"abc9 -W {WIRE_PICOSECONDS}",
+        f"abc9 -maxlut 4 -W {WIRE_PICOSECONDS}",
         f"techmap -map {MULTIPLEXERS.name}",
         f"{synthesis} -run map_cells:check",
     ]

@@ -5,8 +5,8 @@
 module slice_mux4 (input A, B, C, D, S, T, output Y);
     assign Y = T ? (S ? D : C) : (S ? B : A);
     specify
-        (A, B, C, D, S *> Y) = 1400;
-        (T => Y) = 1250;
+        (A => Y) = 1400; (B => Y) = 1400; (C => Y) = 1400; (D => Y) = 1400;
+        (S => Y) = 1400; (T => Y) = 1250;
     endspecify
 endmodule
 `else

@@ -8,7 +8,7 @@ from amaranth.lib import data
 
 from openane.hdl import fp16
 from openane.hdl.pipeline import Pipeline, Settling
-from openane.hdl.streams import named
+from openane.hdl.streams import leading_zeros, named
 
 EXPONENT_BITS = 10
 GUARD_BITS = 3
@@ -79,8 +79,9 @@ class Format:
         return self.from_integer(m, name, fp16.sign(bits), fp16.significand(bits), unit)
 
     def from_integer(self, m: Module, name: str, negative: Any, count: Any, unit: Any) -> Float:
-        """`count` times 2**unit, rounded."""
-        normal, shift = fp16.normalise(m, name, count)
+        """A short `count` times 2**unit, rounded."""
+        shift = named(m, f"{name}_shift", leading_zeros(count))
+        normal = named(m, name, (count << shift)[: len(count)])
         return self._round(m, name, negative, len(count) - 1 - shift + unit, normal)
 
     def from_long_integer(
@@ -104,10 +105,11 @@ class Format:
         }
         big, small, gap, differ = p.cut(**{f"{name}_{k}": v for k, v in ordered.items()})
 
-        places = Mux(gap > width, width, gap[: width.bit_length()])
-        spread = named(m, f"{name}_spread", (small << GUARD_BITS + width) >> places)
+        places, is_far = gap[: width.bit_length()], gap[width.bit_length() :].any()
+        small = small.shift_left(GUARD_BITS)
         # The lowest bit is sticky: it remembers whether anything was shifted out.
-        aligned = named(m, f"{name}_aligned", spread[width : 2 * width] | spread[:width].any())
+        lost = small & ~(Const((1 << width) - 1, width) << places)[:width]
+        aligned = named(m, f"{name}_aligned", Mux(is_far, small[-1], small >> places | lost.any()))
         base = big.significand.shift_left(GUARD_BITS)
         total = Mux(differ, base - aligned, base + aligned)[: width + 1]
         (exact,) = p.cut(**{f"{name}_exact": big._replace(significand=total)})

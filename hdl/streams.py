@@ -122,6 +122,15 @@ def first_set(bits: Any) -> Value:
     return Mux(bits[:half].any(), first_set(bits[:half]), first_set(bits[half:]) | half)
 
 
+def leading_zeros(bits: Any) -> Value:
+    """Likewise from the top. If no bit is set, any number will do."""
+    if len(bits) == 1:
+        return Cat()
+    half = 1 << (len(bits) - 1).bit_length() - 1
+    top, rest = bits[-half:], bits[:-half]
+    return Mux(top.any(), leading_zeros(top), leading_zeros(rest) | half)
+
+
 def smaller(a: Any, b: Any) -> Value:
     return Mux(a < b, a, b)
 

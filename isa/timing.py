@@ -28,7 +28,7 @@ from openane.isa.views import is_int8, operands
 
 _DESCRIPTOR_DELAY = MEMORY_LATENCY + 15
 _KEEP_DELAY = 20
-_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 49, 9, 15
+_PLANAR_DELAY, _REDUCE_DELAY, _INVERSE_STEPS = 50, 9, 15
 
 
 @dataclass(frozen=True)

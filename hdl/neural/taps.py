@@ -15,12 +15,12 @@ from openane.hdl.neural.window_loader import taps_in_phase
 from openane.hdl.streams import (
     assign,
     decoupled,
-    has_room,
+    fires,
+    forward,
     named,
     nested_loops,
     smaller,
     steady,
-    without_reset,
 )
 from openane.isa.task import CORES
 
@@ -70,7 +70,8 @@ class TapSequencer(wiring.Component):
         started = Signal()
         is_scale = named(m, "is_scale", task.scale_mode & job.first_tile & ~scaled)
         is_bias = named(m, "is_bias", task.bias_mode & plan.convolves & ~is_scale & ~started)
-        moves = named(m, "moves", queued.valid & has_room(self.steps))
+        made = stream.Signature(Step).create()
+        moves = named(m, "moves", fires(made))
         taps = named(m, "taps", moves & ~is_scale & ~is_bias)
 
         column = Signal(4)
@@ -98,25 +99,24 @@ class TapSequencer(wiring.Component):
         within = Mux(is_scale, 0, Mux(is_bias, scales, weights))
         address = named(m, "address", (pass_start + within + job.offset)[:POINTER_BITS])
 
-        with m.If(has_room(self.steps)):
-            m.d.sync += self.steps.valid.eq(queued.valid)
+        m.d.comb += made.valid.eq(queued.valid)
+        m.d.comb += assign(
+            made.p,
+            is_scale=is_scale,
+            is_bias=is_bias,
+            first=~is_scale & ~started,
+            last=queued.ready,
+            working=job.working,
+            address=address,
+            address_end=address + job.channels,
+            keep_values=Mux(job.releases & plan.convolves, address, pass_start),
+            row=window_start + row,
+            row_end=window_start + row + job.height,
+            keep_rows=window_start,
+            column=(column << task.sx[1]) | column_phase,
+        )
+        forward(m, decoupled(m, "step", made), self.steps)
         with m.If(moves):
-            without_reset(step)
-            m.d.sync += assign(
-                step,
-                is_scale=is_scale,
-                is_bias=is_bias,
-                first=~is_scale & ~started,
-                last=queued.ready,
-                working=job.working,
-                address=address,
-                address_end=address + job.channels,
-                keep_values=Mux(job.releases & plan.convolves, address, pass_start),
-                row=window_start + row,
-                row_end=window_start + row + job.height,
-                keep_rows=window_start,
-                column=(column << task.sx[1]) | column_phase,
-            )
             m.d.sync += [scaled.eq(~queued.ready), started.eq(~is_scale & ~queued.ready)]
         with m.If(taps & ends[2]):
             m.d.sync += window_start.eq(window_start + rows + job.height - 1)

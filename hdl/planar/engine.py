@@ -58,19 +58,23 @@ class PlanarEngine(wiring.Component):
         leaving = stream.Signature(reducer.i.p.shape()).create()
         combined, closing = decoupled(m, "combined", leaving), closers[0].i
         reduced = decoupled(m, "reduced", reducer.o)
-        has_input = self._slice(m, chunks, combiners)
-        in_step(m, "combiner", combiners, has_input, leaving.ready)
+        sliced = stream.Signature(data.ArrayLayout(combiners[0].i.p.shape(), width)).create()
+        self._slice(m, chunks, sliced)
+        entering = decoupled(m, "entering", sliced)
+        in_step(m, "combiner", combiners, entering.valid, leaving.ready)
         in_step(m, "closer", closers, Mux(reduces, reduced.valid, combined.valid), done.i.ready)
         for index, (combiner, closer) in enumerate(zip(combiners, closers, strict=True)):
             connect(m, recipe, combiner.recipe)
             connect(m, ending, closer.ending)
+            m.d.comb += combiner.i.payload.eq(entering.payload[index])
             m.d.comb += leaving.p.values[index].eq(combiner.o.payload)
             m.d.comb += closer.i.payload.eq(combined.p.values[index])
         with m.If(reduces):
             m.d.comb += closing.payload.eq(reduced.payload)
 
         m.d.comb += [
-            chunks.spans.ready.eq(fires(combiners[0].i)),
+            chunks.spans.ready.eq(fires(sliced)),
+            entering.ready.eq(combiners[0].i.ready),
             # The queue is longer than the combiners beside it, so it never fills.
             tags.i.valid.eq(fires(chunks.spans)),
             *assign(tags.i.p, count=chunks.spans.p.count, ends_plane=chunks.ends_plane),
@@ -87,7 +91,7 @@ class PlanarEngine(wiring.Component):
             done.o.ready.eq(self.results.ready),
             output.spans.ready.eq(fires(self.results)),
             *assign(self.report, done=output.done, computes=fires(chunks.spans)),
-            self.report.lacks_input.eq(chunks.spans.valid & ~has_input),
+            self.report.lacks_input.eq(chunks.spans.valid & ~sliced.valid),
         ]
         return m
 
@@ -118,8 +122,8 @@ class PlanarEngine(wiring.Component):
             wanted.ready.eq(fires(asked) & (~has_gain | wants_gain)),
         ]
 
-    def _slice(self, m: Module, chunks: Walker, combiners: list[Combiner]) -> Signal:
-        """Give the combiners their part of the rows. Returns whether all of it has arrived."""
+    def _slice(self, m: Module, chunks: Walker, sliced: Any) -> None:
+        """Offer the combiners their part of the rows, once all of it has arrived."""
         first, second = (source.rows for source in self.sources)
         has_second = steady(m, "has_second", rules.two_sources(self.task))
         has_gain = steady(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
@@ -136,10 +140,10 @@ class PlanarEngine(wiring.Component):
             values(named(m, name, rows.payload.word_select(part, 16 * self.width)))
             for name, rows in (("part1", first), ("part2", second))
         )
-        for index, combiner in enumerate(combiners):
+        for index, operands in enumerate(sliced.payload):
             other = Mux(has_gain, offset, Mux(has_second, b[index], 0))
-            m.d.comb += assign(combiner.i.p, a=a[index], b=other, gain=b[index])
-        return named(m, "has_input", first.valid & (~has_second | (second.valid & ~lacks_offset)))
+            m.d.comb += assign(operands, a=a[index], b=other, gain=b[index])
+        m.d.comb += sliced.valid.eq(first.valid & (~has_second | (second.valid & ~lacks_offset)))
 
     def _constants(self, m: Module) -> tuple[Any, Any]:
         """The task's settings, with its constants normalised once for all lanes."""
