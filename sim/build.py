@@ -149,7 +149,9 @@ def _compile(
             job.result()
             progress(f"{count} of {len(jobs)} parts done")
     # The Python that loads the library may come with an older C++ library than the compiler's.
-    libraries += ["-pthread", *(["-static-libstdc++"] if sys.platform == "linux" else [])]
+    # Our copy must stay hidden, or libraries that are loaded later would bind to parts of it.
+    own_copy = ["-static-libstdc++", "-Wl,--exclude-libs,ALL"] if sys.platform == "linux" else []
+    libraries += ["-pthread", *own_copy]
     tools.run(
         [compiler, "-shared", "-o", "ane.so", *(j.result() for j in jobs), *libraries], folder
     )

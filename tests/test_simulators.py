@@ -148,3 +148,9 @@ class TestCache:
         (tmp_path / "file").touch()
         monkeypatch.setenv("OPENANE_CACHE", str(tmp_path / "file"))
         assert "set OPENANE_CACHE" in refusal(capsys, "generate", "-o", tmp_path, "--unit", "lut")
+
+
+def test_another_cpp_library_loads_after_the_simulator():
+    script = "import openane; from openane.host.demo_network import demo_program\n"
+    script += "openane.Engine('rtl', 'small').load(demo_program('small')); import onnxruntime"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
