@@ -15,8 +15,10 @@ from openane.isa.files import make_folder, write_file
 REPORT_FORMAT = 1
 BITSTREAM, REPORT, WORK = "openane.bit", "report.json", "work"
 MULTIPLEXERS = Path(__file__).with_name("multiplexers.v")
-WIRE_PICOSECONDS = 1000
-"""Between two LUTs of a full chip. Yosys assumes a third of it, and so lets paths grow too deep."""
+MAPPING = "&scorr;&sweep;&dc2;&dch -f -r;&if -W 1000 -t"
+"""ABC's script. A wire of a full chip takes 1,000 ps, three times what Yosys assumes. With `-t`
+every path is as short as it can be; ABC would save area by stretching all of them to the longest,
+and those with many loads or far to go would then miss the clock."""
 SYNTHESIS = "synth_ecp5 -nowidelut -no-rw-check"
 """Wide LUTs would cost a quarter more area, and no memory is read where it is being written."""
 
@@ -36,7 +38,7 @@ def mapping_script(folder: Path, top: str, options: str = "") -> list[str]:
         "muxcover -mux4 -nodecode -nopartial",
         f"read_verilog -lib -specify -DTIMING_MODEL {MULTIPLEXERS.name}",
         "chtype -map $_MUX4_ slice_mux4",
-        f"abc9 -maxlut 4 -W {WIRE_PICOSECONDS}",
+        f"abc9 -maxlut 4 -script +{MAPPING.replace(' ', ',')}",
         f"techmap -map {MULTIPLEXERS.name}",
         f"{synthesis} -run map_cells:check",
     ]

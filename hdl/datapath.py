@@ -63,7 +63,8 @@ class Datapath(wiring.Component):
                 "progress": Out(1),
             }
         )
-        self.sources: list[Any] = [SourceDma(config), SourceDma(config)]
+        # Only the cores need whole rows, and they have one source.
+        self.sources: list[Any] = [SourceDma(config, n) for n in (ROW_VALUES, config.tile_values)]
         self.l2 = L2(config)
         self.destination: Any = DestinationDma(config)
         self.units: dict[str, Any] = {

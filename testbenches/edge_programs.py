@@ -53,6 +53,19 @@ def _largest_counts(zero):
     return Case(program, {"x": np.full((1, 2, 1, 6), far, "i1").view("f2")})
 
 
+def _widest_window(**fields):
+    """Rows of input that fill the staged row, with padding at either end."""
+    rng = np.random.default_rng(0)
+    task = convolution_task((1, 1, 12, 70), 1, kw=16, px=9, sx=2, wout=40, active_ne=0, **fields)
+    program = one_task_program(task, weights=rng.uniform(0.5, 1, 16).astype("f2"))
+    values = rng.standard_normal(program.inputs[0].shape).astype("f2")
+    if task.source1_type == Element.INT8:  # counts of every length
+        shifts = rng.integers(8, size=2 * values.size).astype("i1")
+        stored = (np.frombuffer(rng.bytes(len(shifts)), "i1") >> shifts) + np.int8(3)
+        values = stored.view("f2").reshape(values.shape)
+    return Case(program, {"x": values})
+
+
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
@@ -81,5 +94,7 @@ def edge_programs() -> dict[str, Case]:
         },
         "ends of the accumulator": _ends_of_the_accumulator(),
         **{f"int8 counts from {zero:#x}": _largest_counts(zero) for zero in (0x7F, 0x80)},
+        "widest window": _widest_window(),
+        "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),
     }

@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from openane.isa.layers import convolution_task, copy_task, elementwise_task
 from openane.isa.program import CONSTANTS_BAR, Tensor, assemble
 from openane.isa.registers import Cause
 from openane.isa.rules import RULES, broken_rule
-from openane.isa.task import FIELDS, OpMode, Place, TaskType
+from openane.isa.task import FIELDS, PACKETS, PLANAR_BLOCK, RESERVED_BITS, OpMode, Place, TaskType
 from openane.isa.views import padded_view, view_fields
 
 SHAPE = (1, 4, 3, 5)
@@ -68,8 +69,9 @@ def with_word(index, change):
     return struct.pack("<157I", *words)
 
 
+@cache
 def breaking(index):
-    """A task whose first broken rule is this one."""
+    """Tasks of each kind whose first broken rule is this one."""
     in_l2 = {"source1_place": Place.L2, "source1_dma": 0, "result_place": Place.L2, "result_dma": 0}
     binary = elementwise_task(SHAPE, task_type=TaskType.BINARY_REDUCE, eon=1)
     bases = [GOOD, replace(GOOD, op_mode=OpMode.BYPASS, unicast=1), replace(GOOD, unicast=1)]
@@ -79,15 +81,21 @@ def breaking(index):
     weights = replace(GOOD, kernel_type=1)
     bases += [weights, replace(weights, block_octets=1), replace(weights, int8_mode=1, **in_bytes)]
     bases += [replace(weights, int8_mode=1, unicast=1, **in_bytes)]
+    bases += [replace(GOOD, op_mode=OpMode.MAX_POOL, unicast=1), replace(GOOD, source1_place=1)]
+    bases += [replace(binary, task_type=kind) for kind in TaskType if kind]
+    bases += [replace(binary, **in_l2, result_l2_interleave=1, result_type=1)]
     name = RULES[index].field
     values = [value for value in (0, 1, 2, 3, 4, 5, 7, 17) if value < 1 << FIELDS[name].width]
-    tasks = (replace(base, **{name: value}) for base in bases for value in values)
-    return next(task for task in tasks if broken_rule(task) == index)
+    kinds = ((replace(base, **{name: value}) for value in values) for base in bases)
+    found = (next((task for task in kind if broken_rule(task) == index), None) for kind in kinds)
+    return [task for task in found if task]
 
 
 def test_every_rule_is_enforced(engine):
     for index, rule in enumerate(RULES):
-        assert fault(engine, second=breaking(index)) == (Cause.BAD_FIELD, 1, index), rule.explain()
+        tasks = breaking(index)
+        for task in tasks if engine.config.name == "small" else [tasks[0]]:
+            assert fault(engine, second=task) == (Cause.BAD_FIELD, 1, index), rule.explain(task)
 
 
 @pytest.mark.parametrize("words", [1, 9, 11, 100, 156])
@@ -104,9 +112,32 @@ def test_a_packet_for_an_unknown_register(engine):
     assert fault(engine, second=spoiled) == (Cause.UNKNOWN_REGISTER, 1, 0x30000)
 
 
+def with_packet(task, address, value):
+    """A descriptor of 157 words that ends by writing this register."""
+    padding = struct.pack("<29I", 27 << 26 | 0x13800, *words_of(task, 0x13800, 28))
+    return encode(task, short=True) + padding + struct.pack("<II", address, value)
+
+
+def words_of(task, first, count):
+    words = struct.unpack("<157I", encode(task))
+    start = words.index((count - 1) << 26 | first) + 1
+    return words[start : start + count]
+
+
+def test_the_neighbours_of_every_block_are_unknown_registers(engine):
+    for first, count in PACKETS.items():
+        for address in ((first - 4) % (1 << 26), first + 2, first + 4 * count):
+            spoiled = with_packet(GOOD, address, 0)
+            assert fault(engine, second=spoiled) == (Cause.UNKNOWN_REGISTER, 1, address)
+
+
 def test_bits_of_unknown_meaning(engine):
-    spoiled = with_word(74, lambda word: word | 1 << 15)  # between Win and Hin
-    assert fault(engine, second=spoiled) == (Cause.RESERVED_BITS, 1, 0)
+    planar = elementwise_task(SHAPE, task_type=TaskType.UNARY, eon=1)
+    for address, bits in RESERVED_BITS.items():
+        for bit in {bits & -bits, 1 << bits.bit_length() >> 1} - {0}:
+            task = planar if address >> 8 == PLANAR_BLOCK >> 8 else GOOD
+            spoiled = with_packet(task, address, bit)
+            assert fault(engine, second=spoiled) == (Cause.RESERVED_BITS, 1, address)
 
 
 def test_more_tasks_than_the_chain_has(engine):

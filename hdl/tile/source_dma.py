@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_buffer import ReadBuffer
@@ -22,9 +22,9 @@ from openane.hdl.streams import (
 from openane.hdl.tile import int8
 from openane.hdl.tile.addresser import Addresser, View
 from openane.hdl.tile.l2 import l2_reads
-from openane.hdl.tile.spans import SLOT_BITS, Rows, Source
+from openane.hdl.tile.spans import SLOT_BITS, Source
 from openane.hdl.tile.vectors import rotate_down, run_mask, values
-from openane.isa.config import ROW_VALUES, Config
+from openane.isa.config import Config
 
 PIECES_IN_FLIGHT = 128
 """Enough to hide 100 cycles of memory latency at one beat a cycle."""
@@ -44,7 +44,8 @@ class SourceDma(wiring.Component):
     """Answer each span with a row that has its elements in their slots and `fill` elsewhere.
 
     It takes one piece a cycle (see `Addresser`). An empty span gives a row of `fill`. A source
-    that is broadcast along W gives a row of its one element. int8 elements become fp16.
+    that is broadcast along W gives a row of its one element. int8 elements become fp16. Only the
+    first `slots` values of a row are built.
     """
 
     view: Any
@@ -54,8 +55,8 @@ class SourceDma(wiring.Component):
     l2: Any
     outside_l2: Any
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, slots: int) -> None:
+        self.config, self.slots = config, slots
         super().__init__(
             {
                 "view": In(View),
@@ -70,7 +71,7 @@ class SourceDma(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bus_bits, in_l2 = self.config.bus_bits, self.view.in_l2
-        rows = Rows.create()
+        rows = stream.Signature(16 * self.slots).create()
         m.submodules.addresser = addresser = Addresser(self.config)
         m.submodules.placements = placements = Queue(Placement, PIECES_IN_FLIGHT)
         m.submodules.from_memory = from_memory = ReadBuffer(bus_reads(bus_bits), PIECES_IN_FLIGHT)
@@ -114,15 +115,15 @@ class SourceDma(wiring.Component):
         repeated = beats.p.data.replicate(16 * width // bus_bits)
         incoming = named(m, "incoming", Mux(in_l2, from_l2.answers.p.data, repeated))
         placed = named(m, "placed", rotate_down(incoming, place.rotation[: log2(width)]))
-        covered = named(m, "covered", run_mask(place.slot, place.count, ROW_VALUES))
+        covered = named(m, "covered", run_mask(place.slot, place.count, self.slots))
         filler = named(m, "filler", Mux(self.view.broadcast_w, placed[:16], self.fill))
         starts_row = Signal(init=1)
-        row = [Signal(16, name=f"slot{slot}", reset_less=True) for slot in range(ROW_VALUES)]
+        row = [Signal(16, name=f"slot{slot}", reset_less=True) for slot in range(self.slots)]
         with m.If(rows.ready):
             m.d.sync += rows.valid.eq(0)
         with m.If(step):
             m.d.sync += [rows.valid.eq(place.last), starts_row.eq(place.last)]
-            for slot, value in enumerate(values(placed) * (ROW_VALUES // width)):
+            for slot, value in enumerate(values(placed) * (self.slots // width)):
                 with m.If(covered[slot] | starts_row):
                     m.d.sync += row[slot].eq(Mux(covered[slot], value, filler))
         m.d.comb += [rows.payload.word_select(slot, 16).eq(value) for slot, value in enumerate(row)]
@@ -130,11 +131,11 @@ class SourceDma(wiring.Component):
             forward(m, rows, self.source.rows)
             return m
 
-        is_real = Signal(ROW_VALUES, reset_less=True)
+        is_real = Signal(self.slots, reset_less=True)
         is_high = registered(m, "is_high", place.is_high, step)
         with m.If(step):
             gathered = Mux(starts_row, 0, is_real) | covered
-            m.d.sync += is_real.eq(gathered | self.view.broadcast_w.replicate(ROW_VALUES))
+            m.d.sync += is_real.eq(gathered | self.view.broadcast_w.replicate(self.slots))
         converted = int8.widened_row(m, rows.payload, is_high, is_real, self.view.zero)
         int8.optional_stage(m, rows, self.source.rows, self.view.int8, converted)
         return m
