@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from openane.golden import int8
+from openane.golden import activation, int8
+from openane.isa.coefficients import TABLE_HALFWORDS
 from openane.isa.descriptor import encode
 from openane.isa.layers import convolution_task, elementwise_task, one_task_program
 from openane.isa.program import Buffer, Pointer
-from openane.isa.task import Element, PlanarOp, Post, TaskType
+from openane.isa.task import Element, Nonlinear, PlanarOp, Post, TaskType
 from testbenches.program_generator import Case, generate
-from testbenches.random_values import EDGES
+from testbenches.random_values import EDGES, MODE_WORDS
 
 MINUS_ONE, LARGE = 0xBC00, 0x7000
 FP32_JUST_OVER_ONE = 0x3F800001
@@ -66,6 +67,31 @@ def _widest_window(**fields):
     return Case(program, {"x": values})
 
 
+def _every_size_of_weight():
+    """Each int8 weight has a scale of its own, and is shown alone by a large and a small input."""
+    rng, count = np.random.default_rng(0), 96
+    x = np.concatenate([np.eye(count) * 1024, np.eye(count) / 4], axis=1)[None, :, None]
+    task = convolution_task(x.shape, 8, kernel_type=Element.INT8, block_octets=1, active_ne=0)
+    weights = rng.integers(-128, 128, (8, count)) >> rng.integers(8, size=(8, count))
+    scales = rng.integers(1 << 16, size=(8, count), dtype="u2")
+    scales[:, ::2] &= 0x8FFF  # many products are subnormal
+    program = one_task_program(task, weights=weights.astype("i1"), block_scales=scales)
+    return Case(program, {"x": x.astype("f2")})
+
+
+def _sweep(table=None, **fields):
+    """A bypass of every eleventh bit pattern."""
+    x = np.arange(0, 1 << 16, 11, dtype="u2").view("f2").reshape(1, 1, 1, -1)
+    return Case(one_task_program(elementwise_task(x.shape, **fields), table=table), {"x": x})
+
+
+def _table_sweep(mode):
+    record = np.random.default_rng(mode).standard_normal(TABLE_HALFWORDS).astype("f2").view("u2")
+    places = [activation.LOWEST, activation.HIGHEST, activation.RESOLUTION, activation.MODE]
+    record[places] = 0xF000, 0x7000, 2, mode
+    return _sweep(record, nonlinear=Nonlinear.TABLE)
+
+
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
@@ -94,6 +120,10 @@ def edge_programs() -> dict[str, Case]:
         },
         "ends of the accumulator": _ends_of_the_accumulator(),
         **{f"int8 counts from {zero:#x}": _largest_counts(zero) for zero in (0x7F, 0x80)},
+        "every size of weight": _every_size_of_weight(),
+        "every size of int8 result": _sweep(result_type=Element.INT8, result_zero=5),
+        **{f"scale {bits:#x}": _sweep(post_scale=bits) for bits in (0x0003, 0x2555, 0xD7FF)},
+        **{f"table mode {mode:#x}": _table_sweep(mode) for mode in MODE_WORDS},
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),

@@ -31,6 +31,7 @@ SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=",
 SWAPS |= {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "<<": ">>", ">>": "<<"}
 _ASSIGNMENT = re.compile(r"^( +(?:assign )?)(\w+) = (.*);$")
 _NAME = re.compile(r"(?<![\w'$])[A-Za-z_]\w*")
+_CHANGES_NOTHING = re.compile(r" [-+] (\$signed\()?\d+'h0+\)?$")  # x + 0 is also x - 0
 _SWITCH = 'integer _mutant; initial _mutant = $c32("atoi(getenv(\\"MUTANT\\"))");\n'
 
 
@@ -50,6 +51,8 @@ def faulty(formula: str) -> str | None:
         return f"{choice[1]} ? {choice[3]} : {choice[2]}"
     if formula[:2] in ("~ ", "! "):
         return formula[2:] if formula[0] == "~" else f"| {formula[2:]}"
+    if _CHANGES_NOTHING.search(formula):
+        return None
     operator = next((each for each in SWAPS if f" {each} " in formula), None)
     return operator and formula.replace(f" {operator} ", f" {SWAPS[operator]} ")
 

@@ -20,8 +20,10 @@ from openane.isa.registers import (
     TQ_BASE,
     Cause,
     Extra,
+    Waiting,
     queue_register,
 )
+from openane.isa.task import TaskType
 
 SHAPE = (1, 4, 8, 32)
 DOUBLER = one_task_program(elementwise_task(SHAPE, post_scale=0x4000))
@@ -148,3 +150,26 @@ def test_the_watchdog_counts_cycles_without_progress(host, limit, fires):
     host.driver.submit(host.request, 0, 0, nid=2)
     assert [each.fault for each in host.endings()] == [None]
     host.check_result()
+
+
+@pytest.mark.parametrize(
+    ("kind", "after", "blocks"),
+    [
+        (TaskType.NEURAL, 0, Waiting.DESCRIPTOR_FETCH),
+        (TaskType.NEURAL, 260, Waiting.SOURCE_DMA | Waiting.CORES),
+        (TaskType.UNARY, 260, Waiting.SOURCE_DMA | Waiting.PLANAR_ENGINE),
+        (TaskType.UNARY, 420, Waiting.DESTINATION_DMA),
+    ],
+    ids=lambda each: f"rtl-{each}",
+)
+def test_the_watchdog_names_the_blocks_that_wait(kind, after, blocks):
+    with Engine("rtl", "small") as engine:
+        loaded = engine.load(one_task_program(elementwise_task((1, 1, 1, 1), task_type=kind)))
+        driver = Driver(loaded.device)
+        driver.submit(loaded.request, 0, 0, nid=1)
+        while driver.cycles() < after:
+            pass
+        loaded.device.write_register(Extra.WATCHDOG, 50)
+        loaded.device.wait()
+        fault = driver.take_event().fault
+    assert (fault.cause, fault.detail) == (Cause.WATCHDOG, blocks)

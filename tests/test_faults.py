@@ -14,7 +14,16 @@ from openane.isa.layers import convolution_task, copy_task, elementwise_task
 from openane.isa.program import CONSTANTS_BAR, Tensor, assemble
 from openane.isa.registers import Cause
 from openane.isa.rules import RULES, broken_rule
-from openane.isa.task import FIELDS, PACKETS, PLANAR_BLOCK, RESERVED_BITS, OpMode, Place, TaskType
+from openane.isa.task import (
+    CORES,
+    FIELDS,
+    PACKETS,
+    PLANAR_BLOCK,
+    RESERVED_BITS,
+    OpMode,
+    Place,
+    TaskType,
+)
 from openane.isa.views import padded_view, view_fields
 
 SHAPE = (1, 4, 3, 5)
@@ -23,12 +32,13 @@ FAR = 0x7000_0000
 VALUES = np.arange(60).reshape(SHAPE)
 
 
-def two_tasks(**fields):
+def two_tasks(cout=4, **fields):
     """A copy, then a convolution that doubles. The tests spoil the second."""
     places = view_fields("source1", MIDDLE) | view_fields("result", Y)
-    task, constants = convolution_task(SHAPE, 4, **places, **fields), bytearray()
-    task = place_streams(task, pack_streams(task, weights=2 * np.eye(4, dtype="f2")), constants)
-    x, y = Tensor.padded("x", 4, SHAPE), Tensor.padded("y", 5, SHAPE)
+    task, constants = convolution_task(SHAPE, cout, **places, **fields), bytearray()
+    weights = 2 * np.eye(cout, 4, dtype="f2")
+    task = place_streams(task, pack_streams(task, weights=weights), constants)
+    x, y = Tensor.padded("x", 4, SHAPE), Tensor.padded("y", 5, (1, cout, *SHAPE[2:]))
     tasks = [copy_task(X, MIDDLE, SHAPE), task]
     return assemble(tasks, inputs=[x], outputs=[y], constants=constants, scratch_bytes=x.extent)
 
@@ -175,6 +185,22 @@ def test_an_odd_base_address(engine, bar, task):
 )
 def test_an_operand_out_of_reach(engine, fields, cause):
     assert fault(engine, second=replace(GOOD, **fields))[:2] == (cause, 1)
+
+
+@pytest.mark.parametrize("core", range(CORES))
+def test_each_cores_stream_is_checked(engine, core):
+    program = two_tasks(cout=CORES, ocg=0)
+    task = program.tasks[1]
+
+    def spoilt(name, value, **fields):
+        values = getattr(task, name)
+        changed = replace(task, **{name: (*values[:core], value, *values[core + 1 :])}, **fields)
+        return fault(engine, program=program, second=changed)[0]
+
+    assert spoilt("kernel_size", 6) == spoilt("kernel_enable", 0) == Cause.STREAM_OVERRUN
+    assert spoilt("kernel_size", 6, kernel_place=1) == Cause.STREAM_OVERRUN
+    assert spoilt("kernel_offset", FAR) == Cause.BUS_READ
+    assert spoilt("kernel_offset", FAR, kernel_place=1) == Cause.L2_RANGE
 
 
 def test_a_descriptor_outside_memory(engine):
