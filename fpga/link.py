@@ -52,6 +52,7 @@ class Link(wiring.Component):
         arrived = Signal(range(2 * MOST_WORDS))
         index = Signal(range(MOST_WORDS + 1))
         last_sequence = Signal(8)
+        answer = Signal(32)
         m.d.comb += [
             *assign(arriving, addr=arrived - 2, data=word),
             *(port.addr.eq(index) for port in (to_write, found, to_answer)),
@@ -150,12 +151,15 @@ class Link(wiring.Component):
                 with m.If(framer.words.ready):
                     m.next = "FETCH"
             with m.State("FETCH"):
-                m.next = "ANSWER"
+                m.next = "HOLD"
                 with m.If(index == answer_count):
                     m.next = "LISTEN"
+            with m.State("HOLD"):  # block RAM is too slow to feed the framer directly
+                m.d.sync += answer.eq(to_answer.data)
+                m.next = "ANSWER"
             with m.State("ANSWER"):
                 m.d.comb += framer.words.valid.eq(1)
-                m.d.comb += framer.words.p.value.eq(to_answer.data)
+                m.d.comb += framer.words.p.value.eq(answer)
                 m.d.comb += framer.words.p.last.eq(index + 1 == answer_count)
                 with m.If(framer.words.ready):
                     m.d.sync += index.eq(index + 1)

@@ -21,12 +21,13 @@ from openane.isa.timing import estimate_program
 from openane.sim import devices
 from openane.sim.build import simulator_library
 from openane.sim.sources import verilog_file
+from testbenches.edge_programs import edge_programs
 from testbenches.program_generator import generate
 from testbenches.random_programs import run_case
 from testbenches.substitute import SIZE, run_tests
 
-PROGRAMS = range(1000, 1300)
-LONGEST_TEST_SECONDS = 240
+PROGRAMS = range(1000, 1200)
+LONGEST_TEST_SECONDS = 180
 SWAPS = {"&": "|", "|": "&", "^": "|", "+": "-", "-": "+", "*": "+", "==": "!=", "!=": "=="}
 SWAPS |= {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "<<": ">>", ">>": "<<"}
 _ASSIGNMENT = re.compile(r"^( +(?:assign )?)(\w+) = (.*);$")
@@ -98,12 +99,12 @@ class Judge:
     def __init__(self, library: Path, is_quick: bool) -> None:
         self.library, self.is_quick, self.cases = library, is_quick, []
         with Engine("golden", SIZE) as golden:
-            for case in (generate(seed, SIZE) for seed in PROGRAMS):
+            for case in (*edge_programs().values(), *(generate(seed, SIZE) for seed in PROGRAMS)):
                 cycles = sum(each.cycles for each in estimate_program(case.program, SIZE))
                 self.cases.append((cycles, case, run_case(golden, case)))
         self.cases.sort(key=lambda each: each[0])
 
-    def random_programs_pass(self) -> bool:
+    def programs_pass(self) -> bool:
         with mock.patch.object(devices, "simulator_library", lambda *_: self.library):
             with Engine("rtl", SIZE, stall_seed=0) as engine:
                 for cycles, case, wanted in self.cases:
@@ -119,7 +120,7 @@ class Judge:
         os.environ["MUTANT"] = str(number)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         try:
-            passes = self.random_programs_pass()
+            passes = self.programs_pass()
             passes = passes and (self.is_quick or run_tests(self.library, "-x") == 0)
         except Error:
             passes = False
@@ -142,7 +143,7 @@ def main() -> int:
     parser.add_argument(
         "--only", type=int, nargs="*", help="try only the faults with these numbers"
     )
-    parser.add_argument("--quick", action="store_true", help="try only the random programs")
+    parser.add_argument("--quick", action="store_true", help="try only the random and directed programs")
     options = parser.parse_args()
     lines = verilog_file(SIZE, None, print).read_text().splitlines()
     mutants = random.Random(options.seed).sample(candidates(lines), options.count)

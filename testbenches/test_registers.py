@@ -24,6 +24,7 @@ from openane.isa.registers import (
     queue_register,
 )
 from openane.isa.task import TaskType
+from openane.isa.traffic import MEMORY_LATENCY
 
 SHAPE = (1, 4, 8, 32)
 DOUBLER = one_task_program(elementwise_task(SHAPE, post_scale=0x4000))
@@ -172,4 +173,5 @@ def test_the_watchdog_names_the_blocks_that_wait(kind, after, blocks):
         loaded.device.write_register(Extra.WATCHDOG, 50)
         loaded.device.wait()
         fault = driver.take_event().fault
+        assert driver.cycles() < after + MEMORY_LATENCY  # it does not wait for the answer
     assert (fault.cause, fault.detail) == (Cause.WATCHDOG, blocks)

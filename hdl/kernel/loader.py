@@ -16,7 +16,7 @@ from openane.hdl.kernel.serial_expander import SerialExpander
 from openane.hdl.neural.geometry import Plan, has_blocks
 from openane.hdl.neural.jobs import jobs
 from openane.hdl.neural.lut import RECORD_HALFWORDS
-from openane.hdl.streams import assign, named, select, smaller, steady, without_reset
+from openane.hdl.streams import assign, decoupled, named, select, smaller, steady, without_reset
 from openane.isa.coefficients import GROUP_ALIGNMENT, TABLE_HALFWORDS
 from openane.isa.config import Config
 from openane.isa.registers import Cause
@@ -66,6 +66,7 @@ class KernelLoader(wiring.Component):
         cores = self.config.cores
         command = Command.create()
         encoding = Encoding.create()
+        queued = decoupled(m, "job", self.jobs)
         base = named(m, "base", Mux(task.kernel_place, 0, task.kernel_base))
         m.submodules.dma = dma = KernelDma(self.config)
         connect(m, dma.memory, flipped(self.memory))
@@ -82,7 +83,7 @@ class KernelLoader(wiring.Component):
             )
             m.d.comb += [
                 *assign(expander, address=base + offset, size=Mux(enabled, size, 0)),
-                expander.active.eq(self.jobs.p.streaming[core] & (command.item != Item.NONE)),
+                expander.active.eq(queued.p.streaming[core] & (command.item != Item.NONE)),
             ]
             pairs = zip(self.writes.values[core], expander.values, strict=True)
             m.d.comb += [port.eq(value) for port, value in pairs]
@@ -91,22 +92,25 @@ class KernelLoader(wiring.Component):
                 m.d.comb += self.cause.eq(Mux(left_l2, Cause.L2_RANGE, expander.cause))
 
         all_ready = named(m, "all_ready", Cat(each.ready for each in expanders).all())
-        stores, fills_table = self._walk(m, command, dma, all_ready)
+        stores, fills_table = self._walk(m, queued, command, dma, all_ready)
         to_kmem = Signal(expanders[0].latency)
         to_tables = Signal(expanders[0].latency)
         m.d.sync += [to_kmem.eq(Cat(stores, to_kmem)), to_tables.eq(Cat(fills_table, to_tables))]
         self._collect_tables(m, expanders, to_tables[-1])
+        is_busy = self.jobs.valid | queued.valid | to_kmem.any()
         m.d.comb += [
             *assign(encoding, palette=task.palette, zero=task.kernel_zero),
             encoding.nibbles.eq(task.palette & (task.palette_bits == 4)),
-            *assign(self, progress=command.take, busy=self.jobs.valid | to_kmem.any()),
+            *assign(self, progress=command.take, busy=is_busy),
             self.writes.valid.eq(to_kmem[-1]),
         ]
         return m
 
-    def _walk(self, m: Module, command: Any, dma: Any, all_ready: Any) -> tuple[Signal, Signal]:
+    def _walk(
+        self, m: Module, queued: Any, command: Any, dma: Any, all_ready: Any
+    ) -> tuple[Signal, Signal]:
         """Drive `command`. Returns when a word is taken for KMem, and when for the tables."""
-        task, job, plan = self.task, self.jobs.p, self.plan
+        task, job, plan = self.task, queued.p, self.plan
         stores = Signal()
         fills_table = Signal()
         begun = Signal()
@@ -163,7 +167,7 @@ class KernelLoader(wiring.Component):
             with m.State("START"):
                 m.d.comb += command.seek.eq(1)
                 m.next = "IDLE"
-            with m.State("IDLE"), m.If(self.jobs.valid):
+            with m.State("IDLE"), m.If(queued.valid):
                 go_past(None)
             read("TABLE", Item.DENSE, fills_table)
             read("PALETTE", Item.ENTRY)
@@ -188,7 +192,7 @@ class KernelLoader(wiring.Component):
                     m.d.sync += octets_left.eq(octets_left - stores)
             read("END", Item.END)
             with m.State("NEXT"):
-                m.d.comb += self.jobs.ready.eq(1)
+                m.d.comb += queued.ready.eq(1)
                 m.d.sync += [begun.eq(1), octets_left.eq(0)]
                 m.next = "IDLE"
         return stores, fills_table

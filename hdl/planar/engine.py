@@ -21,6 +21,7 @@ from openane.isa.task import PlanarOp, TaskType
 
 CHUNKS_IN_FLIGHT = 32
 FP32_UNIT_EXPONENT = 150
+Tag = data.StructLayout({"count": 6, "ends_plane": 1})
 
 
 class PlanarEngine(wiring.Component):
@@ -47,11 +48,9 @@ class PlanarEngine(wiring.Component):
         width, reduces = self.width, steady(m, "reduces", rules.reducing(self.task))
         combiners, closers = [Combiner() for _ in range(width)], [Closer() for _ in range(width)]
         m.submodules.reducer = reducer = Reducer(width)
-        m.submodules.tags = tags = Queue(
-            data.StructLayout({"count": 6, "ends_plane": 1}), CHUNKS_IN_FLIGHT
-        )
+        m.submodules.tags = tags = Queue(Tag, CHUNKS_IN_FLIGHT)
         m.submodules.done = done = Queue(16 * width, 2)
-        chunks, output = self._walker(m, "chunks", width), self._walker(m, "output", width, reduces)
+        chunks, output = self._chunks(m), self._walker(m, "output", width, reduces)
         recipe, ending = self._constants(m)
         self._request(m)
 
@@ -73,11 +72,10 @@ class PlanarEngine(wiring.Component):
             m.d.comb += closing.payload.eq(reduced.payload)
 
         m.d.comb += [
-            chunks.spans.ready.eq(fires(sliced)),
+            chunks.ready.eq(fires(sliced)),
             entering.ready.eq(combiners[0].i.ready),
             # The queue is longer than the combiners beside it, so it never fills.
-            tags.i.valid.eq(fires(chunks.spans)),
-            *assign(tags.i.p, count=chunks.spans.p.count, ends_plane=chunks.ends_plane),
+            *assign(tags.i, valid=fires(chunks), payload=chunks.p.tag),
             tags.o.ready.eq(fires(leaving)),
             leaving.valid.eq(combiners[0].o.valid),
             *assign(leaving.p, count=tags.o.p.count, ends_plane=tags.o.p.ends_plane),
@@ -90,8 +88,8 @@ class PlanarEngine(wiring.Component):
             *assign(self.results.p, values=done.o.payload, span=output.spans.p),
             done.o.ready.eq(self.results.ready),
             output.spans.ready.eq(fires(self.results)),
-            *assign(self.report, done=output.done, computes=fires(chunks.spans)),
-            self.report.lacks_input.eq(chunks.spans.valid & ~sliced.valid),
+            *assign(self.report, done=output.done, computes=fires(chunks)),
+            self.report.lacks_input.eq(chunks.valid & ~sliced.valid),
         ]
         return m
 
@@ -106,6 +104,20 @@ class PlanarEngine(wiring.Component):
             columns=Mux(collapsed, 1, task.win),
         )
         return walker
+
+    def _chunks(self, m: Module) -> Any:
+        """Which part of its span each step takes, and whether that is the last."""
+        walker, bits = self._walker(m, "chunks", self.width), log2(self.span_values)
+        part = walker.spans.p.x[log2(self.width) : bits]
+        layout = data.StructLayout({"tag": Tag, "part": len(part), "ends_span": 1})
+        chunks = stream.Signature(layout).create()
+        m.d.comb += [
+            *assign(chunks.p, part=part, ends_span=walker.ends_row | part.all()),
+            *assign(chunks.p.tag, count=walker.spans.p.count, ends_plane=walker.ends_plane),
+            chunks.valid.eq(walker.spans.valid),
+            walker.spans.ready.eq(chunks.ready),
+        ]
+        return decoupled(m, "chunk", chunks)
 
     def _request(self, m: Module) -> None:
         """Ask for the sources. For offset and gain, each span needs both rows of source 2."""
@@ -122,22 +134,21 @@ class PlanarEngine(wiring.Component):
             wanted.ready.eq(fires(asked) & (~has_gain | wants_gain)),
         ]
 
-    def _slice(self, m: Module, chunks: Walker, sliced: Any) -> None:
+    def _slice(self, m: Module, chunks: Any, sliced: Any) -> None:
         """Offer the combiners their part of the rows, once all of it has arrived."""
         first, second = (source.rows for source in self.sources)
         has_second = steady(m, "has_second", rules.two_sources(self.task))
         has_gain = steady(m, "has_gain", self.task.task_type == TaskType.OFFSET_GAIN)
         offset = Signal(16, reset_less=True)
         has_offset = Signal()
-        part = chunks.spans.p.x[log2(self.width) : log2(self.span_values)]
-        uses_up = named(m, "uses_up", fires(chunks.spans) & (chunks.ends_row | part.all()))
+        uses_up = named(m, "uses_up", fires(chunks) & chunks.p.ends_span)
         lacks_offset = named(m, "lacks_offset", has_gain & ~has_offset)
         m.d.comb += [first.ready.eq(uses_up), second.ready.eq(uses_up | lacks_offset)]
         with m.If(fires(second)):
             m.d.sync += [has_offset.eq(~has_offset), offset.eq(second.payload[:16])]
 
         a, b = (
-            values(named(m, name, rows.payload.word_select(part, 16 * self.width)))
+            values(named(m, name, rows.payload.word_select(chunks.p.part, 16 * self.width)))
             for name, rows in (("part1", first), ("part2", second))
         )
         for index, operands in enumerate(sliced.payload):
