@@ -21,6 +21,7 @@ every path is as short as it can be; ABC would save area by stretching all of th
 and those with many loads or far to go would then miss the clock."""
 SYNTHESIS = "synth_ecp5 -nowidelut -no-rw-check"
 """Wide LUTs would cost a quarter more area, and no memory is read where it is being written."""
+LAYOUT = "--placer static --json top.json --lpf top.lpf --textcfg top.config --report layout.json"
 
 
 def top_files(board: Board, mhz: int, baud: int = BAUD) -> dict[str, str]:
@@ -85,16 +86,7 @@ def build(
         platform._nextpnr_device_options[platform.device],
         *("--package", platform._nextpnr_package_options[platform.package].upper()),
         *("--speed", platform.speed, "--seed", str(seed), "--timing-allow-fail"),
-        *[
-            "--json",
-            "top.json",
-            "--lpf",
-            "top.lpf",
-            "--textcfg",
-            "top.config",
-            "--report",
-            "layout.json",
-        ],
+        *LAYOUT.split(),
     ]
     tools.run("nextpnr-ecp5", arguments, work)
     report = _report(board, config, mhz, json.loads((work / "layout.json").read_text()))

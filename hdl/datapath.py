@@ -35,7 +35,7 @@ from openane.hdl.tile.views import result_view, source_view
 from openane.isa import rules
 from openane.isa.config import ROW_VALUES, Config
 from openane.isa.registers import Cause
-from openane.isa.task import OpMode
+from openane.isa.task import MAX_KERNEL_WIDTH, OpMode
 
 READERS = ("kernel", "source1", "source2")
 
@@ -63,8 +63,10 @@ class Datapath(wiring.Component):
                 "progress": Out(1),
             }
         )
-        # Only the cores need whole rows, and they have one source.
-        self.sources: list[Any] = [SourceDma(config, n) for n in (ROW_VALUES, config.tile_values)]
+        # Only the cores need rows as wide as a window, and they have one source.
+        window = min(ROW_VALUES, 2 * (config.lanes - 1) + MAX_KERNEL_WIDTH)
+        slots = (max(window, config.tile_values), config.tile_values)
+        self.sources: list[Any] = [SourceDma(config, each) for each in slots]
         self.l2 = L2(config)
         self.destination: Any = DestinationDma(config)
         self.units: dict[str, Any] = {

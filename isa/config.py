@@ -81,6 +81,11 @@ class Config:
         return min(ROW_VALUES, max(self.lanes, self.bus_bytes // 2))
 
     @property
+    def tile_rows(self) -> int:
+        """Most rows in a tile. For the smallest cores, a second is not worth its staging bank."""
+        return TILE_ROWS if self.lanes > LANE_ROWS else 1
+
+    @property
     def pool_lanes(self) -> int:
         """Positions that a bypass or pooling task handles at a time."""
         return min(self.lanes, ROW_VALUES)

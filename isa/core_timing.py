@@ -18,7 +18,7 @@ from openane.isa.coefficients import (
     stored_steps,
     weight_bytes,
 )
-from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, TILE_WIDTHS, Config
+from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_WIDTHS, Config
 from openane.isa.task import Nonlinear, Task
 from openane.isa.traffic import ROUND_TRIP, Phase, Route, beat_cycles, cut, memory_bandwidth
 from openane.isa.views import operands
@@ -68,7 +68,8 @@ def tiling_of(task: Task, config: Config) -> Tiling:
         tiles = -(-task.wout // each.width) * -(-task.hout // each.height)
         return tiles * max(task.kh * task.kw, min(task.sy, task.kh) * (each.height - 1) + task.kh)
 
-    return min((Tiling(channels, min(TILE_ROWS, positions // w), w) for w in fitting), key=cost)
+    shapes = (Tiling(channels, min(config.tile_rows, positions // w), w) for w in fitting)
+    return min(shapes, key=cost)
 
 
 def core_phases(task: Task, config: Config) -> list[Phase]:

@@ -92,6 +92,15 @@ def _table_sweep(mode):
     return _sweep(record, nonlinear=Nonlinear.TABLE)
 
 
+def _subnormal_constants():
+    """Each of the planar engine's constants with each length, beside others that show it."""
+    x = np.array([[0, 0, 1, -1.5, 1024, 2.0**-24]])
+    for length in range(1, 12):
+        bits = 0x5A5 >> 11 - length
+        for name in ("bias", "scale", "final_bias", "pre_scale"):
+            yield f"{name} of {length} bits", _binary(x, 0, **{name: bits})
+
+
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
@@ -124,6 +133,7 @@ def edge_programs() -> dict[str, Case]:
         "every size of int8 result": _sweep(result_type=Element.INT8, result_zero=5),
         **{f"scale {bits:#x}": _sweep(post_scale=bits) for bits in (0x0003, 0x2555, 0xD7FF)},
         **{f"table mode {mode:#x}": _table_sweep(mode) for mode in MODE_WORDS},
+        **dict(_subnormal_constants()),
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),

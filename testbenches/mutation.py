@@ -143,7 +143,9 @@ def main() -> int:
     parser.add_argument(
         "--only", type=int, nargs="*", help="try only the faults with these numbers"
     )
-    parser.add_argument("--quick", action="store_true", help="try only the random and directed programs")
+    parser.add_argument(
+        "--quick", action="store_true", help="try only the random and directed programs"
+    )
     options = parser.parse_args()
     lines = verilog_file(SIZE, None, print).read_text().splitlines()
     mutants = random.Random(options.seed).sample(candidates(lines), options.count)

@@ -9,8 +9,10 @@ from openane import Engine
 from openane.host.inputs import random_inputs
 from openane.isa.layers import convolution_task, elementwise_task, one_task_program
 from openane.isa.task import TaskType
+from openane.isa.timing import estimate_task
 from openane.isa.traffic import MEMORY_LATENCY
 from openane.isa.views import round_up
+from testbenches.program_generator import generate
 
 
 @pytest.fixture(scope="module", params=["small", "m1"])
@@ -48,3 +50,12 @@ def test_an_addition_waits_for_its_inputs(engine):
     assert counters.kernel_stalls == counters.kernel_bytes == 0
     assert counters.input_stalls >= MEMORY_LATENCY
     assert (counters.source_bytes, counters.result_bytes) == (2 * 960, 960)
+
+
+def test_the_lanes_take_the_steps_that_the_model_counts(engine):
+    """A poor choice of tile changes no result, so only this shows it."""
+    for case in map(generate, range(80)):
+        result = engine.run(case.program, case.inputs)
+        for task, counters in zip(case.program.tasks, result.counters, strict=True):
+            if task.is_neural and not task.scale_mode:
+                assert counters.compute_cycles == estimate_task(task, engine.config).compute_cycles

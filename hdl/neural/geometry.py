@@ -100,7 +100,7 @@ class Geometry(wiring.Component):
         for_lanes = (log2(self.config.lanes) - channel_bits)[:3]
         position_bits = named(m, "bits", Mux(convolves, for_lanes, log2(self.config.pool_lanes)))
         across = named(m, "across", smaller(layout() + log2(TILE_WIDTHS[0]), position_bits))
-        down = smaller((position_bits - across)[:3], log2(TILE_ROWS))[:2]
+        down = smaller((position_bits - across)[:3], log2(self.config.tile_rows))[:2]
         width = p.keep("width", (Const(1) << across)[:6])
         height = p.keep("height", (Const(1) << down)[:3])
         across, down = p.cut(across=across, down=down)

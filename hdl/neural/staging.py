@@ -14,7 +14,7 @@ from openane.hdl.ram import bank_row
 from openane.hdl.streams import assign, fires, log2, named, registered, select, without_reset
 from openane.hdl.tile.spans import ROW_BITS, Rows
 from openane.hdl.tile.vectors import values
-from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_ROWS, TILE_WIDTHS, Config
+from openane.isa.config import LANE_ROWS, ROW_VALUES, TILE_WIDTHS, Config
 
 RING_ROWS = 64
 """The tallest window has 34 rows; the rest lets the next ones load meanwhile."""
@@ -22,7 +22,7 @@ ROW_POINTER_BITS = log2(RING_ROWS) + 2
 
 
 class Staging(wiring.Component):
-    """A ring of input rows in four banks, so that the rows under a tile are read together.
+    """A ring of input rows in banks, so that the rows under a tile are read together.
 
     A tap passes three stages, each when its strobe is high:
 
@@ -92,25 +92,26 @@ class Staging(wiring.Component):
 
     def _ring(self, m: Module) -> list[list[Any]]:
         """The values of each row under the tile, from the tap's column on."""
-        bank_bits, banks = log2(TILE_ROWS), []
+        count = self.config.tile_rows
+        bank_bits, banks = log2(count), []
         # The pointers are at most a ring apart, so this needs no subtraction.
         m.d.comb += self.rows.ready.eq((self.written ^ self.keep)[:-1] != RING_ROWS)
         m.d.sync += self.written.eq(self.written + fires(self.rows))
-        for index in range(TILE_ROWS):
+        for index in range(count):
             m.submodules[f"bank{index}"] = bank = Memory(
-                shape=ROW_BITS, depth=RING_ROWS // TILE_ROWS, init=[]
+                shape=ROW_BITS, depth=RING_ROWS // count, init=[]
             )
             writer, reader = bank.write_port(), bank.read_port()
             m.d.comb += [
                 *assign(writer, addr=self.written[bank_bits:], data=self.rows.payload),
                 writer.en.eq(fires(self.rows) & (self.written[:bank_bits] == index)),
-                *assign(reader, addr=bank_row(self.row, index, TILE_ROWS), en=self.read),
+                *assign(reader, addr=bank_row(self.row, index, count), en=self.read),
             ]
             banks.append(reader.data)
         first = registered(m, "first_bank", self.row[:bank_bits], self.read)
         column = registered(m, "tap_column", self.column, self.read)
         lines = []
-        for y in range(min(TILE_ROWS, self.config.lanes // TILE_WIDTHS[0])):
+        for y in range(min(count, self.config.lanes // TILE_WIDTHS[0])):
             line = select(m, f"line{y}", first, banks[y:] + banks[:y])
             lines.append(values(named(m, f"shifted{y}", line >> Cat(Const(0, 4), column))))
         return lines

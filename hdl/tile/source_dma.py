@@ -1,5 +1,6 @@
 """Reads one source tensor, from memory or from L2."""
 
+from itertools import cycle
 from typing import Any
 
 from amaranth import Module, Mux, Signal
@@ -24,7 +25,7 @@ from openane.hdl.tile.addresser import Addresser, View
 from openane.hdl.tile.l2 import l2_reads
 from openane.hdl.tile.spans import SLOT_BITS, Source
 from openane.hdl.tile.vectors import rotate_down, run_mask, values
-from openane.isa.config import Config
+from openane.isa.config import ROW_VALUES, Config
 
 PIECES_IN_FLIGHT = 128
 """Enough to hide 100 cycles of memory latency at one beat a cycle."""
@@ -115,7 +116,7 @@ class SourceDma(wiring.Component):
         repeated = beats.p.data.replicate(16 * width // bus_bits)
         incoming = named(m, "incoming", Mux(in_l2, from_l2.answers.p.data, repeated))
         placed = named(m, "placed", rotate_down(incoming, place.rotation[: log2(width)]))
-        covered = named(m, "covered", run_mask(place.slot, place.count, self.slots))
+        covered = named(m, "covered", run_mask(place.slot, place.count, ROW_VALUES)[: self.slots])
         filler = named(m, "filler", Mux(self.view.broadcast_w, placed[:16], self.fill))
         starts_row = Signal(init=1)
         row = [Signal(16, name=f"slot{slot}", reset_less=True) for slot in range(self.slots)]
@@ -123,7 +124,7 @@ class SourceDma(wiring.Component):
             m.d.sync += rows.valid.eq(0)
         with m.If(step):
             m.d.sync += [rows.valid.eq(place.last), starts_row.eq(place.last)]
-            for slot, value in enumerate(values(placed) * (self.slots // width)):
+            for slot, value in zip(range(self.slots), cycle(values(placed))):
                 with m.If(covered[slot] | starts_row):
                     m.d.sync += row[slot].eq(Mux(covered[slot], value, filler))
         m.d.comb += [rows.payload.word_select(slot, 16).eq(value) for slot, value in enumerate(row)]
