@@ -101,6 +101,17 @@ def _subnormal_constants():
             yield f"{name} of {length} bits", _binary(x, 0, **{name: bits})
 
 
+def _sums_beside_a_tie(power):
+    """2**power times 1 + 2**-24 + 2**-k, whose rounding to 24 bits only the last term decides."""
+    powers = np.array([(0, -24, -k) for k in range(25, 49)])[None, :, None]
+    x, b = 2.0 ** (powers // 2), 2.0 ** (powers - powers // 2)
+    scales = {"scale": 15 + power << 10, "final_scale": 127 - power << 23, "final_bias": MINUS_ONE}
+    task = elementwise_task(
+        x.shape, task_type=TaskType.BINARY_REDUCE, op=PlanarOp.MULTIPLY, **scales
+    )
+    return Case(one_task_program(task), {"x": x.astype("f2"), "b": b.astype("f2")})
+
+
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
@@ -134,6 +145,7 @@ def edge_programs() -> dict[str, Case]:
         **{f"scale {bits:#x}": _sweep(post_scale=bits) for bits in (0x0003, 0x2555, 0xD7FF)},
         **{f"table mode {mode:#x}": _table_sweep(mode) for mode in MODE_WORDS},
         **dict(_subnormal_constants()),
+        **{f"sums near 2**{n}": _sums_beside_a_tie(n) for n in (-14, -7, -2, -1, 0, 1, 4, 13)},
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),

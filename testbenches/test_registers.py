@@ -13,6 +13,7 @@ from openane.isa.registers import (
     DEFAULT_WATCHDOG,
     EVENT_DEPTH,
     HEALTHY,
+    PUSH_SLOT_BIT,
     QUEUES,
     SLOT_REGISTERS,
     TM,
@@ -107,6 +108,21 @@ def test_every_slot_has_its_own_bars_and_nid(host, queue):
         host.check_result()
         for bar in range(BARS):
             host.write(queue_register(queue, SLOT_REGISTERS[slot].bars + 4 * bar), 1)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_runs_go_by_priority_then_by_queue_then_in_order(host, first):
+    rng = np.random.default_rng(first)
+    for blocker in range(QUEUES):
+        priorities = rng.choice([0, 1, 7, 16, 31], QUEUES).tolist()
+        places = [(q, s) for q in range(QUEUES) if q != blocker for s in (first, 1 - first)]
+        for nid, (queue, slot) in enumerate(places):
+            host.driver._enqueue(host.request, queue, slot, nid)
+        host.driver.submit(host.request, blocker, 0, nid=99)
+        for queue, slot in places:
+            host.write(TM.PUSH, slot << PUSH_SLOT_BIT | queue << 8 | priorities[queue])
+        wanted = sorted(range(len(places)), key=lambda nid: priorities[places[nid][0]])
+        assert [each.nid for each in host.endings()] == [99, *wanted]
 
 
 def test_a_push_into_the_running_slot_runs_again(host):
