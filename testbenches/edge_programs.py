@@ -112,6 +112,14 @@ def _sums_beside_a_tie(power):
     return Case(one_task_program(task), {"x": x.astype("f2"), "b": b.astype("f2")})
 
 
+def _passes_beyond_kmem():
+    """Two passes that each overfill KMem, so that each job goes back to where its pass starts."""
+    rng = np.random.default_rng(0)
+    task = convolution_task((1, 4100, 1, 2), 16, active_ne=0)
+    program = one_task_program(task, weights=rng.standard_normal((16, 4100)).astype("f2"))
+    return Case(program, {"x": rng.standard_normal((1, 4100, 1, 2)).astype("f2")})
+
+
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     case = next(each for each in map(generate, range(100)) if each.program.task_count == 2)
@@ -146,6 +154,7 @@ def edge_programs() -> dict[str, Case]:
         **{f"table mode {mode:#x}": _table_sweep(mode) for mode in MODE_WORDS},
         **dict(_subnormal_constants()),
         **{f"sums near 2**{n}": _sums_beside_a_tie(n) for n in (-14, -7, -2, -1, 0, 1, 4, 13)},
+        "passes beyond KMem": _passes_beyond_kmem(),
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),

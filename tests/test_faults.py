@@ -203,6 +203,26 @@ def test_each_cores_stream_is_checked(engine, core):
     assert spoilt("kernel_offset", FAR, kernel_place=1) == Cause.L2_RANGE
 
 
+@pytest.mark.parametrize("kind", [each for each in TaskType if each])
+def test_an_odd_base_of_source_2_matters_only_if_it_is_read(engine, kind):
+    unused_bar, bars = 9, list(engine.load(PROGRAM).request.bars)
+    bars[unused_bar] = 1
+    second = view_fields("source2", padded_view(unused_bar, SHAPE))
+    task = elementwise_task(SHAPE, task_type=kind, eon=1, **second, **view_fields("result", Y))
+    found = fault(engine, second=task, bars=tuple(bars), task_count=3)
+    assert found[:2] == ((Cause.MISALIGNED, 1) if task.has_source2 else (Cause.CHAIN_ENDED, 2))
+
+
+def test_the_longest_descriptor(engine):
+    loaded, first = engine.load(PROGRAM), encode(PROGRAM.tasks[0], short=True)
+    longest = first + struct.pack("<II", 0x20, 0) * ((4 * 512 - len(first)) // 8)
+    loaded.device.write_memory(loaded.request.address, longest)
+    loaded.request = replace(loaded.request, first_words=512)
+    loaded.write(PROGRAM.inputs[0], VALUES)
+    engine.execute(loaded)
+    np.testing.assert_array_equal(loaded.read(PROGRAM.outputs[0]), 2 * VALUES)
+
+
 def test_a_descriptor_outside_memory(engine):
     assert fault(engine, address=FAR)[:2] == (Cause.BUS_READ, 0)
     assert fault(engine, first={"next_pointer": FAR})[:2] == (Cause.BUS_READ, 1)
