@@ -100,7 +100,14 @@ class Netlist:
             for enable, write, address, data_in, data_out, size in ports:
                 if not values[enable]:
                     continue
-                first = int(self._read(address)) >> 3 & -size
+                first, low = divmod(int(self._read(address)), 8)
+                if (width := len(data_in)) < 9:  # the narrow modes leave out each ninth bit
+                    bits = contents[first, low & -width :][:width]
+                    reads.append((data_out, bits.copy()))
+                    if values[write]:
+                        bits[:] = values[data_in]
+                    continue
+                first &= -size
                 reads.append(
                     (data_out, contents[first : first + size].ravel()[: len(data_out)].copy())
                 )
@@ -179,7 +186,7 @@ class Netlist:
 
     def _add_dp16kd(self, cell):
         width, ports = cell.number("DATA_WIDTH_A"), []
-        assert width == cell.number("DATA_WIDTH_B") >= 9
+        assert width == cell.number("DATA_WIDTH_B")
         for port in "AB":
             assert cell.pin(f"RST{port}") == ZERO
             sides = "AB" if width == 36 else port  # then A only writes, and B only reads

@@ -1,6 +1,6 @@
 """The hardware counters account for every cycle and every byte."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -8,10 +8,11 @@ import pytest
 from openane import Engine
 from openane.host.inputs import random_inputs
 from openane.isa.layers import convolution_task, elementwise_task, one_task_program
+from openane.isa.program import assemble
 from openane.isa.task import TaskType
 from openane.isa.timing import estimate_task
 from openane.isa.traffic import MEMORY_LATENCY
-from openane.isa.views import round_up
+from openane.isa.views import padded_view, round_up, view_fields, view_of
 from testbenches.program_generator import generate
 
 
@@ -50,6 +51,18 @@ def test_an_addition_waits_for_its_inputs(engine):
     assert counters.kernel_stalls == counters.kernel_bytes == 0
     assert counters.input_stalls >= MEMORY_LATENCY
     assert (counters.source_bytes, counters.result_bytes) == (2 * 960, 960)
+
+
+def test_a_kept_source_is_awaited_once(engine):
+    program = one_task_program(elementwise_task(shape := (1, 8, 32, 32)))
+    kept = view_fields(
+        "source1", view_of(program.tasks[0], "source1"), keep=padded_view(None, shape)
+    )
+    tasks = [replace(program.tasks[0], **kept)]
+    counters = count(engine, assemble(tasks, inputs=program.inputs, outputs=program.outputs))
+    waits = 16384 // engine.config.bus_bytes - 8192 // engine.config.tile_values
+    assert 0 <= counters.input_stalls - MEMORY_LATENCY - waits < 80
+    assert counters.source_bytes == 16384
 
 
 def test_the_lanes_take_the_steps_that_the_model_counts(engine):
