@@ -18,7 +18,7 @@ FILES = [
 
 def run_tests(library, *options):
     """Returns pytest's exit status."""
-    chosen = "(small or rtl) and not (m1 or medium or odd or ulx3s or golden- or long)"
+    chosen = "(small or rtl) and not (m1 or medium or odd- or ulx3s or golden-)"
     built = devices.simulator_library
 
     def substituted(config, trace_format, progress):
