@@ -213,6 +213,13 @@ def test_an_odd_base_of_source_2_matters_only_if_it_is_read(engine, kind):
     assert found[:2] == ((Cause.MISALIGNED, 1) if task.has_source2 else (Cause.CHAIN_ENDED, 2))
 
 
+def test_source_2_past_the_end_of_l2(engine):
+    views = view_fields("source2", replace(padded_view(None, SHAPE), offset=0x1FFFF0))
+    views |= view_fields("source1", X) | view_fields("result", Y)
+    task = elementwise_task(SHAPE, task_type=TaskType.BINARY, eon=1, **views)
+    assert fault(engine, second=task)[:2] == (Cause.L2_RANGE, 1)
+
+
 def test_the_longest_descriptor(engine):
     loaded, first = engine.load(PROGRAM), encode(PROGRAM.tasks[0], short=True)
     longest = first + struct.pack("<II", 0x20, 0) * ((4 * 512 - len(first)) // 8)
