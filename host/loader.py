@@ -39,13 +39,11 @@ class LoadedProgram:
     def write(self, tensor: Tensor, values: np.ndarray) -> None:
         """Store float16 values, and leave the padding between them as it is."""
         address = self.request.bars[tensor.bar]
-        raw = bytearray(self.device.read_memory(address, tensor.extent))
-        elements(tensor, raw)[...] = values.reshape(tensor.layout)
-        self.device.write_memory(address, bytes(raw))
+        before = self.device.read_memory(address, tensor.extent)
+        self.device.write_memory(address, laid_out(tensor, values, before))
 
     def read(self, tensor: Tensor) -> np.ndarray:
-        raw = self.device.read_memory(self.request.bars[tensor.bar], tensor.extent)
-        return elements(tensor, raw).copy().reshape(tensor.shape)
+        return read_tensor(self.device, self.request.bars[tensor.bar], tensor)
 
 
 def bootstrap_descriptor(program: Program) -> bytes:
@@ -67,7 +65,19 @@ def request_for(program: Program, bases: dict[int, int], bootstrap: int) -> Requ
     )
 
 
-def elements(tensor: Tensor, raw: bytes | bytearray) -> np.ndarray:
+def read_tensor(device: Device, address: int, tensor: Tensor) -> np.ndarray:
+    raw = device.read_memory(address, tensor.extent)
+    return _elements(tensor, raw).copy().reshape(tensor.shape)
+
+
+def laid_out(tensor: Tensor, values: np.ndarray, padding: bytes) -> bytes:
+    """The tensor's bytes, with those of `padding` between its elements."""
+    raw = bytearray(padding)
+    _elements(tensor, raw)[...] = values.reshape(tensor.layout)
+    return bytes(raw)
+
+
+def _elements(tensor: Tensor, raw: bytes | bytearray) -> np.ndarray:
     return np.ndarray(tensor.layout, "<f2", raw, strides=tensor.strides)
 
 

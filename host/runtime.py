@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from openane.host.driver import Driver, Request, Watch
 from openane.host.engine import Engine
 from openane.host.inputs import as_fp16
-from openane.host.loader import PAGE_BYTES, bootstrap_descriptor, elements, request_for
+from openane.host.loader import PAGE_BYTES, bootstrap_descriptor, laid_out, read_tensor, request_for
 from openane.host.preflight import check_program
 from openane.isa.config import Config
 from openane.isa.device import Device
@@ -39,13 +39,11 @@ class Buffer:
         tensor, array = self._tensor, as_fp16(values, f"the value of {self._tensor.name!r}")
         if array.squeeze().shape != tuple(size for size in tensor.shape if size != 1):
             raise InputError(f"{tensor.name!r} has shape {tensor.shape}, not {array.shape}")
-        raw = bytearray(tensor.extent)
-        elements(tensor, raw)[...] = array.reshape(tensor.layout)
-        self._device.write_memory(self._base + self._offset, bytes(raw))
+        raw = laid_out(tensor, array, bytes(tensor.extent))
+        self._device.write_memory(self._base + self._offset, raw)
 
     def read(self) -> np.ndarray:
-        raw = self._device.read_memory(self._base + self._offset, self._tensor.extent)
-        return elements(self._tensor, raw).copy().reshape(self._tensor.shape)
+        return read_tensor(self._device, self._base + self._offset, self._tensor)
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,12 +96,7 @@ class Expander(Reusable):
 
     def build(self, m: Module) -> None:
         command, item, length = self.command, self.command.item, self.word_bytes
-        start = registered(m, "start", self.address, command.open)
-        size = registered(m, "stream_size", self.size, command.open)
-        position = Signal(32)
-        mark = Signal(32)
-        sparse_end = Signal(33)
-        following = self._buffer(m, (start + mark)[:32], (size - mark)[:32])
+        start, size, position, mark, sparse_end, following = self._stream(m)
 
         word = Signal(8 * length, reset_less=True)
         has_word = Signal()
@@ -155,6 +150,16 @@ class Expander(Reusable):
         with m.If(taken == Item.HEADER):
             m.d.sync += sparse_end.eq(position + window[: 8 * SPARSE_HEADER_BYTES])
         self._expand(m, window, taken)
+
+    def _stream(self, m: Module) -> tuple[Any, ...]:
+        """Where the stream lies, the places in it that are tracked, and its words from `mark`."""
+        start = registered(m, "start", self.address, self.command.open)
+        size = registered(m, "stream_size", self.size, self.command.open)
+        position = Signal(32)
+        mark = Signal(32)
+        sparse_end = Signal(33)
+        words = self._buffer(m, (start + mark)[:32], (size - mark)[:32])
+        return start, size, position, mark, sparse_end, words
 
     def _expand(self, m: Module, window: Any, taken: Any) -> None:
         is_plain = named(m, "is_plain", (taken == Item.DENSE) | (taken == Item.SPARSE))

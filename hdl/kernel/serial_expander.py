@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 
 from openane.hdl.kernel.expander import WORD_OF_VALUES_BYTES, Expander, Item
 from openane.hdl.kernel.memory import WORD_VALUES
-from openane.hdl.streams import log2, named, registered, without_reset
+from openane.hdl.streams import log2, named, without_reset
 from openane.isa.coefficients import GROUP_ALIGNMENT, SPARSE_HEADER_BYTES
 from openane.isa.config import Config
 from openane.isa.registers import Cause
@@ -23,12 +23,7 @@ class SerialExpander(Expander):
 
     def build(self, m: Module) -> None:
         command, item = self.command, self.command.item
-        start = registered(m, "start", self.address, command.open)
-        size = registered(m, "stream_size", self.size, command.open)
-        position = Signal(32)
-        mark = Signal(32)
-        sparse_end = Signal(33)
-        words = self._buffer(m, (start + mark)[:32], (size - mark)[:32])
+        start, size, position, mark, sparse_end, words = self._stream(m)
         offset = Signal(log2(self.word_bytes))
         byte = named(m, "byte", words.p.data.word_select(offset, 8))
         gathered = Cat(without_reset(each) for each in self.values)
