@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal
+from amaranth import Cat, Module, ResetInserter, Signal
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from openane.hdl.bus.read_port import bus_reads
@@ -16,11 +16,12 @@ from openane.hdl.kernel.l2_path import L2Path
 from openane.hdl.lib import fp16
 from openane.hdl.lib.bits import count_ones
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.signals import assign, named, registered, without_reset
+from openane.hdl.lib.signals import assign, named, registered
 from openane.hdl.lib.streams import fires, forward
 from openane.hdl.neural.engine import NeuralEngine
 from openane.hdl.planar.engine import PlanarEngine
 from openane.hdl.planar.serial_engine import SerialPlanarEngine
+from openane.hdl.tile.aim import Aim
 from openane.hdl.tile.destination_dma import DestinationDma
 from openane.hdl.tile.l2 import L2
 from openane.hdl.tile.l2_copier import L2Copier
@@ -28,16 +29,7 @@ from openane.hdl.tile.lookup import Lookup
 from openane.hdl.tile.source_dma import SourceDma
 from openane.hdl.tile.spans import join
 from openane.hdl.tile.vectors import run_mask, values
-from openane.hdl.tile.views import (
-    fill_of,
-    is_plain_run,
-    kept_extents,
-    may_deinterleave,
-    may_turn,
-    result_view,
-    source1_view,
-    source2_view,
-)
+from openane.hdl.tile.views import fill_of
 from openane.isa import rules
 from openane.isa.config import Config
 from openane.isa.registers import Cause
@@ -94,11 +86,12 @@ class Datapath(Block):
         connect(m, flipped(self.tasks.neural), neural.task)
         connect(m, flipped(self.tasks.planar), planar.task)
         self._move_tensors(m)
-        self._aim(m, copier)
+        aim = Aim(m, config, self.tasks, phase, self.sources, self.destination)
+        aim.set_views(copier)
         if config.corner_turn:
-            self._choose_order(m, copier, neural, planar)
+            aim.choose_order(copier, neural, planar)
         if config.flat_tiles:
-            m.d.comb += neural.surroundings.rows_adjoin.eq(self._rows_adjoin(m))
+            m.d.comb += neural.surroundings.rows_adjoin.eq(aim.rows_adjoin())
         on_cores, off_cores = ~phase.keeping & phase.on_cores, ~phase.keeping & ~phase.on_cores
         in_chain = ~phase.keeping & phase.chained
         if config.lookups:
@@ -147,60 +140,6 @@ class Datapath(Block):
         for source, port, memory in zip(self.sources, l2.readers, self.source_reads, strict=True):
             connect(m, source.l2, port)
             connect(m, source.memory, flipped(memory))
-
-    def _aim(self, m: Module, copier: L2Copier) -> None:
-        """Before a phase, tell the DMAs where the tensors are.
-
-        The first task of a chain has the first source DMA. The planar engine always has the second.
-        """
-        phase, neural, planar = self.phase, self.tasks.neural, self.tasks.planar
-        (first, second), destination = self.sources, self.destination
-        without_reset(first.view, first.fill, second.view, copier.extents)
-        without_reset(destination.view, destination.spaced)
-
-        def read(task: Any) -> list[Any]:
-            view = source1_view(first.view, task, phase.keeping)
-            return [*view, *kept_extents(copier.extents, task), first.fill.eq(fill_of(task))]
-
-        with m.If(phase.preparing):
-            m.d.sync += [*read(neural), *source2_view(second.view, planar)]
-            m.d.sync += result_view(destination.view, neural, phase.keeping)
-            m.d.sync += destination.spaced.eq(phase.on_cores & ~phase.keeping & neural.ox[1])
-            if self.config.chains:  # otherwise the two units' tasks are one
-                with m.If(phase.on_cores == (phase.chained & ~phase.keeping)):
-                    m.d.sync += read(planar)
-                with m.If(~phase.on_cores):
-                    m.d.sync += result_view(destination.view, planar, phase.keeping)
-                with m.If(planar.source2_place == Place.CHAIN), m.If(rules.two_sources(planar)):
-                    m.d.sync += source1_view(second.view, planar, Const(0))
-
-    def _choose_order(self, m: Module, copier: Block, neural: Block, planar: Block) -> None:
-        """Where channels are neighbours in storage, move them together, and visit them so."""
-        phase, tasks, (first, second) = self.phase, self.tasks, (x.view for x in self.sources)
-        result, has_second = self.destination.view, rules.two_sources(tasks.planar)
-        can_turn = may_turn(result, self.config.result_width) & ~self.destination.spaced
-        cores_read = phase.on_cores != (phase.chained & ~phase.keeping)
-        for_cores, for_planar = (may_deinterleave(first, x) for x in (tasks.neural, tasks.planar))
-        m.d.comb += [
-            result.in_runs.eq(can_turn & ~phase.keeping),
-            first.in_runs.eq(Mux(cores_read, for_cores, for_planar)),
-            second.in_runs.eq(may_deinterleave(second, tasks.planar)),
-            copier.channels_first.eq(first.in_runs),
-            neural.surroundings.turns.eq(result.in_runs),
-            planar.turns.eq(result.in_runs & ~phase.chained),
-        ]
-        is_wanted = result.in_runs | first.in_runs | (second.in_runs & has_second)
-        if self.config.wide_paths:  # then short rows of several channels come with one read
-            is_wanted |= first.in_l2 & ~first.transposed & (first.channel < first.row)
-        m.d.comb += planar.channels_first.eq(is_wanted)
-
-    def _rows_adjoin(self, m: Module) -> Any:
-        """Whether spans of the cores may run on from one row into the next, in every tensor."""
-        phase, neural, planar = self.phase, self.tasks.neural, self.tasks.planar
-        views = (self.sources[0].view, self.destination.view, self.sources[1].view)
-        first, result, second = (is_plain_run(view, neural.wout) for view in views)
-        follows = ~phase.on_cores & ~rules.reducing(planar) & (second | ~rules.two_sources(planar))
-        return registered(m, "rows_adjoin", first & result & (follows | ~phase.chained))
 
     def _fetch_kernels(self, m: Module, reader: Any) -> None:
         """Join kernel DMA to the bus, or to the port of L2 that the cores leave unused."""

@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 from amaranth import Shape, unsigned
 from amaranth.lib.enum import IntEnum
 
+from openane.hdl.lib.bits import log2
 from openane.isa.config import LANE_ROWS, MOST_CLUSTERS, PARKED_JOBS, TILE_ROWS, TILE_WIDTHS, Config
 from openane.isa.registers import Cause
 from openane.isa.rules import COMPACT_BITS, COMPACT_STEP_BITS
-from openane.isa.task import (
-    CORES,
-    FIELDS,
-    MAX_KERNEL_WIDTH,
-)
+from openane.isa.task import CORES, FIELDS, MAX_KERNEL_WIDTH
 
 
 def enum_shape(source: type[enum.IntEnum], width: int | None = None) -> Any:
@@ -79,13 +76,13 @@ MOST_PHASES = 4
 LONGEST_SPAN = TILE_WIDTHS[-1]
 TILE_HEIGHT, TILE_WIDTH = up_to(TILE_ROWS), up_to(2 * LONGEST_SPAN)
 TILE_LAYOUT = up_to(len(TILE_WIDTHS) - 1)
-CLUSTERS_LOG2 = up_to(MOST_CLUSTERS.bit_length() - 1)
+CLUSTERS_LOG2 = up_to(log2(MOST_CLUSTERS))
 PARKING_PLACE = up_to(PARKED_JOBS - 1)
 JOB_CHANNELS = up_to(LANE_ROWS)
-JOB_CHANNELS_LOG2 = up_to(LANE_ROWS.bit_length() - 1)
+JOB_CHANNELS_LOG2 = up_to(log2(LANE_ROWS))
 
 
-class Widths(NamedTuple):
+class KeptBits(NamedTuple):
     """The bits that one build's registers need of the shapes above, which ports keep in full."""
 
     group: int
@@ -102,7 +99,7 @@ class Widths(NamedTuple):
     core_start: int  # from a pass's first channel to that of one core
 
     @classmethod
-    def of(cls, config: Config) -> "Widths":
+    def of(cls, config: Config) -> "KeptBits":
         names = ("groups", "cin", "hin", "win", "result_row", "kernel_size")
         bits = (COMPACT_BITS[x] if config.compact else FIELDS[x].width for x in names)
         *extents, stride_bytes, stream = bits

@@ -6,6 +6,7 @@ from amaranth import Module, Signal, Value
 from amaranth.lib import data
 
 from openane.hdl.bus import axi
+from openane.hdl.lib.bits import log2
 from openane.hdl.lib.streams import Queue
 
 
@@ -17,7 +18,7 @@ class OpenBurst:
 
     def __init__(self, m: Module, bus: Any, channel: str, beat_bytes: int) -> None:
         self._m, self._page_beats = m, axi.PAGE_BYTES // beat_bytes
-        shift = beat_bytes.bit_length() - 1
+        shift = log2(beat_bytes)
         layout = data.StructLayout(
             {"first": axi.ADDRESS_BITS - shift, "extra": range(axi.LONGEST_BURST)}
         )

@@ -11,7 +11,7 @@ from openane.hdl.bus import axi
 from openane.hdl.bus.bursts import OpenBurst
 from openane.hdl.lib.bits import select
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.loops import tally
+from openane.hdl.lib.loops import take_turns, tally
 from openane.hdl.lib.signals import named
 from openane.hdl.lib.streams import Queue, fires
 
@@ -116,13 +116,3 @@ class ReadPort(Block):
                 getattr(self.waiting, name).eq(due != 0),
             ]
         return m
-
-
-def take_turns(m: Module, turn: Signal, asking: Any) -> None:
-    """Move `turn` to the next bit of `asking` that is set, going round."""
-    for index in reversed(range(len(asking))):
-        with m.If(asking[index]):
-            m.d.sync += turn.eq(index)
-    for index in reversed(range(1, len(asking))):
-        with m.If(asking[index] & (turn < index)):
-            m.d.sync += turn.eq(index)

@@ -107,9 +107,8 @@ class CounterLog(Block):
             *assign(self.logging, in_step=1, settled=1),
         ]
         words = [log.o.payload.word_select(each, 32) for each in range(len(COUNTERS))]
-        return log.i.valid, registered(
-            m, "word", select(m, "asked", index, words), self.access.read
-        )
+        word = registered(m, "word", select(m, "asked", index, words), self.access.read)
+        return log.i.valid, word
 
     def _in_turn(self, m: Module, keeps: Any, pops: Signal, index: Signal) -> tuple[Any, Any]:
         """Likewise. The totals go round a ring, and each takes what it has gained during the lap.

@@ -8,10 +8,12 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.bus.read_buffer import ReadBuffer
 from openane.hdl.bus.read_port import bus_reads
+from openane.hdl.control.fault import Fault
 from openane.hdl.control.fetch_counter import FetchCounter, Run
-from openane.hdl.control.packet_decoder import BarLookup, Fault, PacketDecoder
+from openane.hdl.control.packet_decoder import BarLookup, PacketDecoder
 from openane.hdl.control.stream_store import StreamWrites
 from openane.hdl.control.task_wires import TaskWires
+from openane.hdl.lib.bits import log2
 from openane.hdl.lib.block import Block
 from openane.hdl.lib.lean import queue_for
 from openane.hdl.lib.signals import assign, named
@@ -70,7 +72,7 @@ class DescriptorFetch(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         beat_words = self.bus_bits // 32
-        beat_shift = (self.bus_bits // 8).bit_length() - 1
+        beat_shift = log2(self.bus_bits // 8)
         tag = {"index": range(beat_words), "ends_beat": 1, "misaligned": 1, "last": 1, "final": 1}
         taken = named(m, "taken", fires(self.offers))
         decoder = PacketDecoder(self.config)

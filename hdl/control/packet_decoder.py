@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl import shapes
 from openane.hdl.bus import axi
+from openane.hdl.control.fault import Fault, record
 from openane.hdl.control.stream_store import BLOCK_WORDS, STORED_FIELDS, StreamWrites
 from openane.hdl.control.task_wires import BASES, USED_FIELDS, TaskWires
 from openane.hdl.lib.bits import first_set, log2, select
@@ -35,13 +36,6 @@ _BLOCK_BITS = log2(4 * BLOCK_WORDS)
 """Each block of registers starts at a multiple of 2 to this power, and ends before the next."""
 
 
-class Fault(data.Struct):
-    """A `Cause`, or 0 for none, and its detail."""
-
-    cause: shapes.CAUSE
-    detail: PACKET_ADDRESS_BITS + 1
-
-
 class Word(data.Struct):
     value: 32
     last: 1
@@ -59,12 +53,6 @@ class Findings(data.Struct):
 
 BarLookup = wiring.Signature({"number": Out(range(BARS)), "address": In(axi.ADDRESS_BITS)})
 """`address` is that of the BAR whose number was given a cycle earlier."""
-
-
-def record(m: Module, fault: Any, cause: Any, detail: Any = 0) -> None:
-    """Note a fault, unless there is one already."""
-    with m.If(fault.cause == 0):
-        m.d.sync += assign(fault, cause=cause, detail=detail)
 
 
 class PacketDecoder(Block):

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from openane.hdl import shapes
 from openane.hdl.bus.register_port import RegisterAccess
 from openane.hdl.control.bit_fields import packed, unpacked
-from openane.hdl.control.packet_decoder import Fault
+from openane.hdl.control.fault import Fault
 from openane.hdl.control.sequencer import Status
 from openane.hdl.control.task_queues import Push
 from openane.hdl.lib.block import Block

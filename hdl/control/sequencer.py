@@ -9,12 +9,13 @@ from amaranth.lib.wiring import In, Out
 from openane.hdl import shapes
 from openane.hdl.control.counter_log import Logging
 from openane.hdl.control.descriptor_fetch import Offer
+from openane.hdl.control.fault import Fault, record
 from openane.hdl.control.fetch_counter import Run
-from openane.hdl.control.packet_decoder import Fault, record
-from openane.hdl.control.stream_store import STORED_FIELDS, StreamLookup, first_index
-from openane.hdl.control.task_wires import TaskWires, UnitTasks, fixed_fields
+from openane.hdl.control.stream_store import StreamLookup
+from openane.hdl.control.task_registers import take_fields, take_streams
+from openane.hdl.control.task_wires import TaskWires, UnitTasks
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.signals import assign, named, registered, without_reset
+from openane.hdl.lib.signals import assign, named, registered
 from openane.hdl.lib.streams import fires
 from openane.isa import rules
 from openane.isa.config import Config
@@ -130,7 +131,11 @@ class Sequencer(Block):
         datapath_quiet = named(m, "datapath_quiet", (self.activity.waiting & int(BUS_USERS)) == 0)
         bus_quiet = datapath_quiet & ((self.activity.waiting & int(Waiting.DESCRIPTOR_FETCH)) == 0)
         stuck = self._watchdog(m)
-        is_prepared = self._take_streams(m) if self.config.compact else 1
+        is_prepared: Any = 1
+        if self.config.compact:
+            base = registered(m, "kernel_base", self.offered.kernel_base, fires(self.offers))
+            cores = self.config.cores
+            is_prepared = take_streams(m, cores, self.tasks.neural, base, self.streams, phase)
 
         def stop_if(condition: Any, cause: Any, detail: Any = 0) -> None:
             with m.If(condition):
@@ -228,54 +233,8 @@ class Sequencer(Block):
                     m.next = "IDLE"
         m.d.comb += status.busy.eq(~fsm.ongoing("IDLE"))
 
-        self._take_fields(m)
+        take_fields(m, self.config, self.tasks, self.offered, fires(self.offers))
         return m
-
-    def _take_fields(self, m: Module) -> None:
-        """With chains, each unit has registers of its own. Otherwise one set serves both."""
-        config, fixed = self.config, fixed_fields(self.config)
-        kept_bits, in_ram = (rules.COMPACT_BITS, STORED_FIELDS) if config.compact else ({}, ())
-
-        def wires(task: Any) -> list[tuple[str, Value]]:
-            return [(path[0], Value.cast(wire)) for path, _, wire in TaskWires.flatten(task)]
-
-        def load(label: str, task: Any, condition: Any) -> None:
-            pairs = zip(wires(task), wires(self.offered), strict=True)
-            with m.If(named(m, label, fires(self.offers) & condition)):
-                m.d.sync += [
-                    without_reset(register).eq(offered[: kept_bits.get(name)])
-                    for (name, register), (_, offered) in pairs
-                    if name not in (*fixed, *in_ram)
-                ]
-            m.d.comb += [wire.eq(fixed[name]) for name, wire in wires(task) if name in fixed]
-
-        neural, planar = self.tasks.neural, self.tasks.planar
-        if config.chains:
-            load("takes_neural", neural, rules.neural(self.offered))
-            load("takes_planar", planar, rules.planar(self.offered))
-        else:
-            load("takes_task", neural, 1)
-            m.d.comb += [
-                a.eq(b) for (_, a), (_, b) in zip(wires(planar), wires(neural), strict=True)
-            ]
-
-    def _take_streams(self, m: Module) -> Value:
-        """Give the first cores' fields the streams of this round. Returns when the last is read."""
-        task, cores, found = self.tasks.neural, self.config.cores, self.streams.value
-        base = registered(m, "kernel_base", self.offered.kernel_base, fires(self.offers))
-        step = Signal(range(2 * cores + 1))
-        is_last = named(m, "has_streams", step == 2 * cores)
-        m.d.sync += step.eq(Mux(self.phase.preparing & ~is_last, step + 1, 0))
-        first = Mux(step[0], first_index("kernel_size"), first_index("kernel_offset"))
-        m.d.comb += self.streams.index.eq(first + self.phase.round * cores + step[1:])
-        address = named(m, "stream_address", base + found)
-        for core in range(cores):
-            with m.If(step == 2 * core + 1):
-                m.d.sync += without_reset(task.kernel_offset[core]).eq(address)
-            with m.If(step == 2 * core + 2):
-                size = found[: rules.COMPACT_BITS["kernel_size"]]
-                m.d.sync += without_reset(task.kernel_size[core]).eq(size)
-        return is_last
 
     def _shapes_match(self) -> Value:
         """Whether the first task of a chain gives the shape that the second reads."""

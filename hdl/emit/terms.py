@@ -88,13 +88,9 @@ def repetition(count: int, term: Term) -> Term:
 
 
 def number(value: int, width: int) -> str:
-    return (
-        f"1'b{value}"
-        if width == 1
-        else f"{width}'d{value}"
-        if value < 256
-        else f"{width}'h{value:x}"
-    )
+    if width == 1:
+        return f"1'b{value}"
+    return f"{width}'d{value}" if value < 256 else f"{width}'h{value:x}"
 
 
 def text(term: Term) -> str:

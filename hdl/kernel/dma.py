@@ -8,11 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl import shapes
 from openane.hdl.bus import axi
-from openane.hdl.bus.read_port import BEATS_IN_FLIGHT, bus_reads, take_turns
+from openane.hdl.bus.read_port import BEATS_IN_FLIGHT, bus_reads
 from openane.hdl.lib.bits import log2, select
 from openane.hdl.lib.block import Block
 from openane.hdl.lib.lean import queue_for
-from openane.hdl.lib.loops import tally
+from openane.hdl.lib.loops import take_turns, tally
 from openane.hdl.lib.signals import assign, named
 from openane.hdl.lib.streams import fires
 from openane.isa.config import Config

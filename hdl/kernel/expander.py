@@ -169,7 +169,7 @@ class Expander(Reusable):
     def _stream(self, m: Module) -> tuple[Any, ...]:
         """Where the stream lies, the places in it that are tracked, and its words from `mark`."""
         start = registered(m, "start", self.address, self.command.open)
-        bits = shapes.Widths.of(self.config).stream
+        bits = shapes.KeptBits.of(self.config).stream
         size = registered(m, "stream_size", self.size[:bits], self.command.open)
         position = Signal(bits)
         mark = Signal(bits)

@@ -48,6 +48,11 @@ def outweighs(a: Float, b: Float) -> Value:
     return ~b.significand[-1] | (a.significand[-1] & (keys[0] >= keys[1]))
 
 
+def exceeds(a: Float, b: Float) -> Value:
+    """Whether a > b. If they are equal it may say either."""
+    return Mux(outweighs(a, b), ~a.negative, b.negative)
+
+
 def to_fp16(m: Module, value: Float) -> Value:
     top = Cat(Const(0, 1), value.significand)[-12:]
     return fp16.pack(m, value.negative, top, value.exponent)
@@ -149,3 +154,7 @@ class Format:
         grown = named(m, f"{name}_rounded", kept + goes_up)
         significand = Cat(grown[:-2], grown[-2] | grown[-1])
         return Float(negative, _exponent(exponent + grown[-1]), significand)
+
+
+HALF = Format(precision=11, ties_to_even=False)
+"""fp16's precision and rounding, in which tables and the accumulator bias work."""

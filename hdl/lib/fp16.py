@@ -41,9 +41,8 @@ def normalise(
 ) -> tuple[Signal, Signal]:
     """Shift left until the top bit is set. Returns the result and the distance.
 
-    With a pipeline `p`, a stage ends after every third step and every long one.
-    With `needed`, only that many leading
-    bits are exact, and the rest just tell whether any was set.
+    With a pipeline `p`, a stage ends after every third step and every long one. With `needed`, only
+    that many leading bits are exact, and the rest just tell whether any was set.
     """
     steps: Any = Cat()
     for power in reversed(range((len(magnitude) - 1).bit_length())):

@@ -1,4 +1,4 @@
-"""Counters: nested loops, and things in flight."""
+"""Counters: nested loops, things in flight, and whose turn it is."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -60,3 +60,13 @@ def reorderable_loops(
 def has_reached(pointer: Any, goal: Any) -> Value:
     """For pointers that wrap, and are never half as far apart as they can count."""
     return ~(pointer - goal)[len(pointer) - 1]
+
+
+def take_turns(m: Module, turn: Signal, asking: Any) -> None:
+    """Move `turn` to the next bit of `asking` that is set, going round."""
+    for index in reversed(range(len(asking))):
+        with m.If(asking[index]):
+            m.d.sync += turn.eq(index)
+    for index in reversed(range(1, len(asking))):
+        with m.If(asking[index] & (turn < index)):
+            m.d.sync += turn.eq(index)

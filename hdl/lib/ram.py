@@ -7,6 +7,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.emit.reuse import Reusable
+from openane.hdl.lib.bits import log2
 
 
 class Ram(Reusable):
@@ -60,4 +61,4 @@ class Ram(Reusable):
 
 def bank_row(address: Any, bank: int, banks: int) -> Any:
     """The row at which `bank` holds one of the `banks` consecutive items from `address` on."""
-    return (address + (banks - 1 - bank)) >> (banks.bit_length() - 1)
+    return (address + (banks - 1 - bank)) >> log2(banks)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Shape, Signal, Value
+from amaranth import Cat, Module, Mux, ResetSignal, Shape, Signal, Value
 from amaranth.hdl import Assert
 from amaranth.lib import fifo, stream
 from amaranth.lib.wiring import In, Out
@@ -105,4 +105,5 @@ def fork(m: Module, name: str, source: Any, sinks: Sequence[Any]) -> None:
 
 def never_refuses(m: Module, sink: Any, name: str) -> None:
     """Assert that the queue `name`, whose input is `sink`, has room whenever it is written."""
-    m.d.sync += Assert(sink.ready | ~sink.valid, f"{name} overflowed")
+    # Until its reset has acted, a block may be in any state.
+    m.d.sync += Assert(sink.ready | ~sink.valid | ResetSignal(), f"{name} overflowed")

@@ -83,7 +83,7 @@ class Gather(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, convolves, timeline = self.config, self.plan.convolves, Timeline.of(self.config)
-        kept = low_bits(self.sums.p.shape(), core=shapes.Widths.of(config).core)
+        kept = low_bits(self.sums.p.shape(), core=shapes.KeptBits.of(config).core)
         m.submodules.queue = queue = queue_for(config, self.sums.p.shape(), CREDITS, kept)
         connect(m, queue.o, flipped(self.sums))
         never_refuses(m, queue.i, "the queue of gathered sums")

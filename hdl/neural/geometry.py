@@ -75,7 +75,7 @@ class Geometry(Block):
         stored_taps = phase_taps_of(config, plan) << task.sx[1] << task.sy[1]
         stored_taps = registered(m, "steady_taps", stored_taps[: shapes.TAPS.width])
         stored_steps = Mux(plan.convolves, plan.summed_channels * stored_taps, 0)
-        stored_steps = stored_steps[: shapes.Widths.of(config).steps]
+        stored_steps = stored_steps[: shapes.KeptBits.of(config).steps]
         m.d.comb += [
             plan.window_rows.eq(task.kh + (upsamples & task.kh[0] & task.sy[1])),
             plan.window_columns.eq(task.kw + (upsamples & task.kw[0] & task.sx[1])),

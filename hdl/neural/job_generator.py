@@ -65,15 +65,16 @@ class JobGenerator(Block):
         m = Module()
         task, plan, cores = self.task, self.plan, self.config.cores
         job = self.job = parts_of(m, "job", self.jobs.p)
-        widths = shapes.Widths.of(self.config)
+        widths = shapes.KeptBits.of(self.config)
         group = Signal(widths.group)
-        first = Signal(widths.channel)
+        first = Signal(widths.channel)  # the pass's first channel, for all the rounds
+        # These are set up for each pass. `JOB_FIELDS` explains those that go into its jobs.
         lanes = Signal(shapes.CORE_CHANNELS, reset_less=True)
         all_long = Signal(shapes.CORE_COUNT, reset_less=True)  # long cores of all the rounds
         long_cores = Signal(widths.core_count, reset_less=True)
         slots = Signal(shapes.CORE_CHANNELS, reset_less=True)
         gap = Signal(JOB_FIELDS["gap"], reset_less=True)
-        start = Signal(widths.channel + 1, reset_less=True)
+        start = Signal(widths.channel + 1, reset_less=True)  # this round's first channel
         weights = Signal(widths.weights, reset_less=True)
         short_weights = Signal(widths.weights, reset_less=True)
         mine = Signal(signed(len(start) + 1), reset_less=True)  # channels from `start` on
@@ -81,8 +82,8 @@ class JobGenerator(Block):
         most = Signal(widths.pass_channels, reset_less=True)  # that a pass can take
         streaming = Signal(cores, reset_less=True)
         size = Signal(POINTER_BITS, reset_less=True)
-        before_weights = Signal(len(lanes) + 2, reset_less=True)
-        too_large = Signal(reset_less=True)
+        before_weights = Signal(len(lanes) + 2, reset_less=True)  # scales and biases in KMem
+        too_large = Signal(reset_less=True)  # for KMem
 
         def next_pass() -> None:
             following = first + (lanes << task.active_ne)
@@ -107,13 +108,13 @@ class JobGenerator(Block):
 
         is_uneven = named(m, "is_uneven", all_long != CORES)
         with m.FSM():
-            with m.State("PASS"):
+            with m.State("PASS"):  # how many channels each core takes
                 left = named(m, "left", (task.cout - first)[: len(first)])
                 m.d.sync += lanes.eq(lanes_of_pass(task, left))
                 m.d.sync += all_long.eq(long_cores_of_pass(m, task, left))
                 with m.If(plan.ready):
                     m.next = "DIVIDE"
-            with m.State("DIVIDE"):
+            with m.State("DIVIDE"):  # which of them belong to this round's cores
                 before = self.round * cores
                 taken = small_product(lanes, self.round, in_logic=self.config.compact) * cores
                 skipped = first + taken - larger(before - all_long, 0)
@@ -131,7 +132,7 @@ class JobGenerator(Block):
                 section = Mux(task.scale_mode | has_biases, padded(phased_lanes), 0)
                 m.d.sync += before_weights.eq(section << (task.scale_mode & has_biases))
                 m.next = "SIZE"
-            with m.State("SIZE"):
+            with m.State("SIZE"):  # which cores have any, and how much of KMem the pass takes
                 m.d.comb += sets_up.eq(1)
                 share = named(m, "share", smaller(mine, most)[: len(most)])
                 values = named(m, "values", padded(before_weights + weights))
@@ -166,7 +167,7 @@ class JobGenerator(Block):
     def _walk(self, m: Module, start: Signal, in_pass: Signal) -> _Walk:
         """Go through the tiles and channels of a pass, which are `in_pass` from `start` on."""
         plan, job, step = self.plan, self.job, fires(self.jobs)
-        widths = shapes.Widths.of(self.config)
+        widths = shapes.KeptBits.of(self.config)
         x, y = Signal(widths.column), Signal(widths.row)
         core = Signal(widths.core)
         along = Signal(widths.core_start)

@@ -79,7 +79,7 @@ def summed_in(config: Config, plan: Any, job: Any) -> Any:
 
 def _compact_bits(config: Config, layout: Any) -> int:
     """The mask of those that a compact engine uses."""
-    widths = shapes.Widths.of(config)
+    widths = shapes.KeptBits.of(config)
     unused = ("column", "first_summed", "summed", "skipped", "skipped_steps", "resumes", "parks")
     return low_bits(
         layout,

@@ -9,16 +9,13 @@ from amaranth.lib.wiring import In, Out
 from openane.hdl import shapes
 from openane.hdl.emit.reuse import Reusable
 from openane.hdl.lib import fp16
-from openane.hdl.lib.floats import Float, to_fp16
+from openane.hdl.lib.floats import HALF, Float, to_fp16
 from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.signals import named, without_reset
 from openane.hdl.lib.streams import forward, has_room
 from openane.hdl.neural.table import TableWires
-from openane.hdl.neural.table_lines import NUMBER, Line, locate, measure, restoration, segment_of
-from openane.isa.table_record import (
-    LOGARITHMIC,
-    RECORD_HALFWORDS,
-)
+from openane.hdl.neural.table_lines import Line, locate, measure, restoration, segment_of
+from openane.isa.table_record import LOGARITHMIC, RECORD_HALFWORDS
 from openane.isa.task import Nonlinear
 
 
@@ -83,7 +80,7 @@ class Lut(Reusable):
         zeroes = p.keep("zeroes", x[15] & record.zero_if_negative)
         is_flat = p.keep("is_flat", is_below | too_high)
         level = p.keep("level", Mux(is_below, record.below, record.above))
-        argument = p.keep("argument", NUMBER.from_fp16(m, "argument", a))
+        argument = p.keep("argument", HALF.from_fp16(m, "argument", a))
         p.cut()
         occupied.append(p.valid)
 
@@ -103,17 +100,17 @@ class Lut(Reusable):
             line=Line(*(Mux(is_flat(), *both) for both in zip(flat, line, strict=True)))
         )
 
-        intercept = p.keep("intercept", NUMBER.from_fp16(m, "intercept", line.intercept))
-        distance = p.keep("along", NUMBER.from_integer(m, "t", *_parts(t())))
+        intercept = p.keep("intercept", HALF.from_fp16(m, "intercept", line.intercept))
+        distance = p.keep("along", HALF.from_integer(m, "t", *_parts(t())))
         to, start = p.cut(
-            to=NUMBER.from_fp16(m, "to", line.to), start=NUMBER.from_fp16(m, "start", line.start)
+            to=HALF.from_fp16(m, "to", line.to), start=HALF.from_fp16(m, "start", line.start)
         )
-        slope = NUMBER.add(p, "slope", to, start.negated())
-        rise = NUMBER.multiply(p, "rise", slope, distance())
+        slope = HALF.add(p, "slope", to, start.negated())
+        rise = HALF.multiply(p, "rise", slope, distance())
         k = addend()
-        whole = p.keep("whole", NUMBER.from_integer(m, "k", k < 0, abs(k), 0))
-        y = NUMBER.add(p, "y", rise, intercept())
-        y = NUMBER.add(p, "log", y, whole())
+        whole = p.keep("whole", HALF.from_integer(m, "k", k < 0, abs(k), 0))
+        y = HALF.add(p, "y", rise, intercept())
+        y = HALF.add(p, "log", y, whole())
         (y,) = p.cut(restored=y._replace(exponent=y.exponent + power()))
         p.finish(to_fp16(m, y.negated(negates()).zeroed(zeroes())))
 
@@ -124,4 +121,4 @@ def _rank(bits: Any) -> Value:
 
 
 def _parts(t: Float) -> tuple[Any, Any, Any]:
-    return t.negative, t.significand, t.exponent - (NUMBER.precision - 1)
+    return t.negative, t.significand, t.exponent - (HALF.precision - 1)

@@ -6,10 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl.emit.reuse import Reusable
 from openane.hdl.lib import fp16
-from openane.hdl.lib.floats import Format, to_fp16
+from openane.hdl.lib.floats import HALF, to_fp16
 from openane.hdl.lib.pipeline import Pipeline
-
-_HALF = Format(precision=11, ties_to_even=False)
 
 
 class Offset(Reusable):
@@ -34,8 +32,8 @@ class Offset(Reusable):
         is_infinite = p.keep("is_infinite", self.i.payload[10:15].all())
         negative = p.keep("negative", self.i.payload[15])
         value, bias = p.cut(
-            value=_HALF.from_fp16(m, "value", self.i.payload),
-            bias=_HALF.from_fp16(m, "bias", self.bias),
+            value=HALF.from_fp16(m, "value", self.i.payload),
+            bias=HALF.from_fp16(m, "bias", self.bias),
         )
-        total = to_fp16(m, _HALF.add(p, "total", value, bias))
+        total = to_fp16(m, HALF.add(p, "total", value, bias))
         p.finish(Mux(is_infinite(), negative() << 15 | fp16.INFINITY, total))

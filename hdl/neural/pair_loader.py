@@ -10,7 +10,8 @@ from openane.hdl.lib.bits import log2, smaller
 from openane.hdl.lib.loops import nested_loops
 from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.signals import assign, named, registered
-from openane.hdl.neural.window_loader import WindowLoader, taps_in_phase
+from openane.hdl.neural.plan import taps_in_phase
+from openane.hdl.neural.window_loader import WindowLoader
 from openane.hdl.tile.spans import Span
 
 
@@ -33,7 +34,7 @@ class PairLoader(WindowLoader):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task, plan, job = self.task, self.plan, self.jobs.p
-        widths, pairs = shapes.Widths.of(self.config), stream.Signature(0).create()
+        widths, pairs = shapes.KeptBits.of(self.config), stream.Signature(0).create()
         column = Signal(log2(self.config.staged_values))
         row = Signal(shapes.KERNEL_HEIGHT)
         phase = Signal(1)

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import Out
 
 from openane.hdl import shapes
 from openane.hdl.lib.bits import ceil_shift, log2, small_product, smaller
-from openane.hdl.lib.signals import named
+from openane.hdl.lib.signals import named, registered
 from openane.isa import rules
 from openane.isa.config import LONGEST_FLAT_WINDOW, Config
 from openane.isa.task import CORES
@@ -62,6 +62,12 @@ Plan = wiring.Signature(
 def phase_taps_of(config: Config, plan: Any) -> Value:
     """The stored taps in one stride phase of a kernel."""
     return small_product(plan.phase_rows, plan.phase_columns, in_logic=config.compact)
+
+
+def taps_in_phase(m: Module, name: str, size: Any, stride: Any, phase: Any) -> Any:
+    """How many of a kernel's `size` rows or columns are `phase` more than a multiple of stride."""
+    even = registered(m, f"even_{name}", Mux(stride[1], (size + 1)[1:], size))
+    return Mux(phase, size[1:], even)
 
 
 def has_blocks(task: Any) -> Any:

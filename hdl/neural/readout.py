@@ -19,6 +19,10 @@ from openane.hdl.neural.plan import Plan
 from openane.hdl.tile.spans import Span
 from openane.isa.config import LANE_ROWS, TILE_WIDTHS, Config
 
+_JOB_PARTS = (
+    "group", "y", "x", "height", "width", "core", "channel", "lanes", "long_cores", "channels",
+    "short_channels", "reach",
+)  # fmt: skip
 Reading = data.StructLayout({"span": Span, "core": shapes.CORE, "row": range(LANE_ROWS)})
 """The results that make up a span are in this row of lanes of this core.
 
@@ -55,22 +59,7 @@ class Readout(Block):
 
     task: In(TaskWires)
     plan: In(Plan)
-    jobs: In(
-        jobs(
-            "group",
-            "y",
-            "x",
-            "height",
-            "width",
-            "core",
-            "channel",
-            "lanes",
-            "long_cores",
-            "channels",
-            "short_channels",
-            "reach",
-        )
-    )
+    jobs: In(jobs(*_JOB_PARTS))
     capture: In(1)
     busy: Out(1)
     ends_job: Out(1)
@@ -85,7 +74,7 @@ class Readout(Block):
         queued = paced(m, self.config, "job", self.jobs)
         job, plan, reading = queued.p, self.plan, self.readings.p
         width, step = self.config.result_width, fires(self.readings)
-        widths = shapes.Widths.of(self.config)
+        widths = shapes.KeptBits.of(self.config)
         x = Signal(range(self.config.flat_positions))
         y = Signal(range(self.config.tile_rows))
         channel = Signal(range(LANE_ROWS))

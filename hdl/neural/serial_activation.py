@@ -12,12 +12,12 @@ from openane.hdl.kernel.table_store import TableLookup
 from openane.hdl.lib import fp16
 from openane.hdl.lib.bits import log2
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.floats import Float, choose, from_struct, to_fp16
+from openane.hdl.lib.floats import HALF, Float, choose, from_struct, to_fp16
 from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.signals import assign, named, registered
 from openane.hdl.lib.streams import fires
 from openane.hdl.neural.table import TableWires
-from openane.hdl.neural.table_lines import NUMBER, Line, locate, measure, restoration, segment_of
+from openane.hdl.neural.table_lines import Line, locate, measure, restoration, segment_of
 from openane.isa.table_record import LOGARITHMIC, TABLE_HALFWORDS, Halfword
 from openane.isa.task import Nonlinear
 
@@ -90,7 +90,7 @@ class SerialActivation(Block):
         is_infinite = named(m, "is_infinite", raw[10:15].all())
         m.d.comb += self.o.payload.eq(Mux(raw[15] & (self.mode == Nonlinear.RELU), 0, raw))
 
-        operand, total = Signal(NUMBER.layout, reset_less=True), Signal(NUMBER.layout)
+        operand, total = Signal(HALF.layout, reset_less=True), Signal(HALF.layout)
         rounded = self._supply(m, raw, operand, from_struct(total))
         has_result, result = self._compute(m, from_struct(total), from_struct(operand))
         reads = self._in(Step.MODE, Step.RESOLUTION, Step.LOWEST, Step.HIGHEST)
@@ -167,9 +167,9 @@ class SerialActivation(Block):
         negative = fp16.sign(bits) ^ self._was_in(m, Step.START)
         number = Float(negative, fp16.exponent(bits) - fp16.UNIT_EXPONENT, fp16.significand(bits))
         number = choose(self._was_in(m, Step.WHOLE), Float(whole < 0, Const(0), abs(whole)), number)
-        unit = along.exponent - (NUMBER.precision - 1)
+        unit = along.exponent - (HALF.precision - 1)
         number = choose(self._was_in(m, Step.ALONG), along._replace(exponent=unit), number)
-        normal = NUMBER.from_integer(
+        normal = HALF.from_integer(
             m, "number", number.negative, number.significand, number.exponent
         )
         with m.If(self.age[2]):
@@ -219,8 +219,7 @@ class SerialActivation(Block):
             return Pipeline(m, source, sink)
 
         adder, multiplier = started("adder", *summed), started("multiplier", Step.ALONG)
-        added = NUMBER.add(adder, "sum", total, operand)
-        product = NUMBER.multiply(multiplier, "product", total, operand)
-        return named(m, "has_result", adder.valid | multiplier.valid), choose(
-            multiplier.valid, product, added
-        )
+        added = HALF.add(adder, "sum", total, operand)
+        product = HALF.multiply(multiplier, "product", total, operand)
+        has_result = named(m, "has_result", adder.valid | multiplier.valid)
+        return has_result, choose(multiplier.valid, product, added)

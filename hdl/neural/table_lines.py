@@ -6,12 +6,11 @@ from amaranth import Cat, Const, Module, Mux, Value
 
 from openane.hdl.lib import fp16
 from openane.hdl.lib.bits import select
-from openane.hdl.lib.floats import Float, Format
+from openane.hdl.lib.floats import Float
 from openane.hdl.lib.signals import named
 from openane.hdl.neural.table import TableWires
 from openane.isa.table_record import RESOLUTION_BITS, SEGMENTS, Function
 
-NUMBER = Format(precision=11, ties_to_even=False)
 UNIT_BITS = RESOLUTION_BITS + 1
 LARGEST_POWER = 63
 """Times 2 to this power every value that the table can give is infinite, so exp2 stops here."""

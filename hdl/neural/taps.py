@@ -16,9 +16,8 @@ from openane.hdl.lib.loops import nested_loops
 from openane.hdl.lib.signals import assign, named, parts_of, registered
 from openane.hdl.lib.streams import decoupled, fires, forward
 from openane.hdl.neural.jobs import jobs, summed_in
-from openane.hdl.neural.plan import FLAT_WINDOW, Plan, phase_taps_of, staged_rows
+from openane.hdl.neural.plan import FLAT_WINDOW, Plan, phase_taps_of, staged_rows, taps_in_phase
 from openane.hdl.neural.staging import ROW_POINTER_BITS
-from openane.hdl.neural.window_loader import taps_in_phase
 from openane.hdl.tile.spans import SLOT_BITS
 from openane.isa.config import Config
 from openane.isa.task import CORES
@@ -103,7 +102,7 @@ class TapSequencer(Block):
 
         column = Signal(shapes.KERNEL_COLUMN)
         row = Signal(shapes.KERNEL_HEIGHT)
-        summed = Signal(shapes.Widths.of(self.config).channel)
+        summed = Signal(shapes.KeptBits.of(self.config).channel)
         column_phase = Signal(1)
         row_phase = Signal(1)
         rows = named(m, "rows", taps_in_phase(m, "rows", plan.window_rows, task.sy, row_phase))

@@ -15,7 +15,7 @@ from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.signals import assign, named, registered
 from openane.hdl.lib.streams import fires
 from openane.hdl.neural.jobs import jobs, step_over_cores, summed_in
-from openane.hdl.neural.plan import Plan, staged_rows
+from openane.hdl.neural.plan import Plan, staged_rows, taps_in_phase
 from openane.hdl.tile.rows import clipped_span
 from openane.hdl.tile.spans import SLOT_BITS, Span, Spans
 from openane.isa.config import Config
@@ -24,12 +24,6 @@ _JOB_PARTS = (
     "group", "channel", "y", "x", "height", "width", "first_summed", "summed",
     "core", "lanes", "long_cores", "short_channels", "reach",
 )  # fmt: skip
-
-
-def taps_in_phase(m: Module, name: str, size: Any, stride: Any, phase: Any) -> Any:
-    """How many of a kernel's `size` rows or columns are `phase` more than a multiple of stride."""
-    even = registered(m, f"even_{name}", Mux(stride[1], (size + 1)[1:], size))
-    return Mux(phase, size[1:], even)
 
 
 class _Row(data.Struct):

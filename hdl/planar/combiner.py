@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from openane.hdl import shapes
 from openane.hdl.emit.reuse import Reusable
-from openane.hdl.lib.floats import Float, Format, choose, from_struct, outweighs
+from openane.hdl.lib.floats import Float, Format, choose, exceeds, from_struct
 from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.signals import named, registered
 from openane.isa.rules import among, two_sources
@@ -42,8 +42,7 @@ def op_of(m: Module, task: Any) -> Any:
 
 def to_add(m: Module, a: Float, b: Float, op: Any, may_compare: Any = 1) -> dict[str, Float]:
     """The two terms of the operation's sum. For a maximum or a minimum, the loser is zero."""
-    a_is_larger = Mux(outweighs(a, b), ~a.negative, b.negative)
-    keeps_a = named(m, "keeps_a", a_is_larger == (op == PlanarOp.MAXIMUM))
+    keeps_a = named(m, "keeps_a", exceeds(a, b) == (op == PlanarOp.MAXIMUM))
     compares = among(op, [PlanarOp.MAXIMUM, PlanarOp.MINIMUM]) & may_compare
     return {"left": a.zeroed(compares & ~keeps_a), "right": b.zeroed(compares & keeps_a)}
 

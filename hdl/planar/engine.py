@@ -124,9 +124,8 @@ class PlanarEngine(Block):
 
     def _pooled(self, m: Module) -> Any:
         """Source 1, through the pooler if the task pools."""
-        m.submodules.pooler = pooler = (ScalarPooler if self.config.compact else Pooler)(
-            self.config
-        )
+        kind = ScalarPooler if self.config.compact else Pooler
+        m.submodules.pooler = pooler = kind(self.config)
         connect(m, flipped(self.task), pooler.task)
         first, port = source(self.config).create(), self.sources[0]
         m.d.comb += pooler.pooled.spans.payload.eq(first.spans.payload)

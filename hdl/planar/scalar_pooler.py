@@ -36,7 +36,7 @@ class ScalarPooler(Pooler):
         return row, column, ends[-1]
 
     def _request(self, m: Module) -> None:
-        task, wanted, widths = self.task, self.pooled.spans, shapes.Widths.of(self.config)
+        task, wanted, widths = self.task, self.pooled.spans, shapes.KeptBits.of(self.config)
         elements = stream.Signature(0).create()
         row, column, is_last = self._window(m, "asked", fires(elements))
         m.d.comb += [elements.valid.eq(wanted.valid), wanted.ready.eq(elements.ready & is_last)]

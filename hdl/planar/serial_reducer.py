@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 from openane.hdl import shapes
 from openane.hdl.lib.bits import log2
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.floats import Float, choose, from_struct, outweighs
+from openane.hdl.lib.floats import Float, choose, exceeds, from_struct
 from openane.hdl.lib.signals import assign, named, registered
 from openane.hdl.planar.combiner import WIDE, Numbers
 from openane.hdl.planar.reducer import UNIT
@@ -48,8 +48,7 @@ class SerialReducer(Block):
         is_first, is_last = Signal(init=1), Signal(reset_less=True)
         below, carry = Signal(LIMB_BITS), Signal(reset_less=True)
         new, old, sums = from_struct(self.i.payload), from_struct(held), self.kind == Reduce.SUM
-        is_larger = Mux(outweighs(new, old), ~new.negative, old.negative)
-        is_better = is_larger == (self.kind == Reduce.MAXIMUM)
+        is_better = exceeds(new, old) == (self.kind == Reduce.MAXIMUM)
 
         places = named(m, "places", (held.exponent - UNIT)[: len(place)])
         has_begun = named(m, "has_begun", limb >= places[_FINE_BITS:])

@@ -118,7 +118,10 @@ class Addresser(Block):
     def _runs(self, m: Module) -> Any:
         """The stream of each span's runs of neighbours, with their addresses."""
         view, spread = self.view, self.view.interleave_log2
-        span, widths = trimmed(m, self.config, "span", self.spans.p), shapes.Widths.of(self.config)
+        span, widths = (
+            trimmed(m, self.config, "span", self.spans.p),
+            shapes.KeptBits.of(self.config),
+        )
         asked, runs = stream.Signature(0).create(), stream.Signature(Piece).create()
         element = Signal(self.slot_bits)
         bytewise, repeats = view.bytewise & self.config.int8, view.broadcast_w | span.repeats
@@ -157,7 +160,7 @@ class Addresser(Block):
         """For the span that was taken last. A compact engine adds the strides up as they come."""
         if not self.config.compact:
             return group * self.view.group
-        widths = shapes.Widths.of(self.config)
+        widths = shapes.KeptBits.of(self.config)
         offset, is_odd = Signal(widths.group + widths.stride), Signal()
         with m.If(takes & (span.group[0] != is_odd)):
             m.d.sync += [offset.eq(offset + self.view.group[: widths.stride]), is_odd.eq(~is_odd)]

@@ -121,7 +121,7 @@ class DestinationDma(Block):
         strobes = named(m, "strobes", Cat(Mux(bit, halves, 0) for bit in mask[:beat_values]))
         m.d.comb += [
             *assign(self.l2, address=address, data=placed, mask=l2_mask, halves=halves),
-            self.memory.p.address.eq(address >> (beat_values.bit_length() - 1)),
+            self.memory.p.address.eq(address >> log2(beat_values)),
             *assign(self.memory.p, data=placed & widen(strobes), mask=strobes),
             self.busy.eq(converting | turning | vectors.o.valid | holding),
             self.outside_l2.eq(addresser.outside_l2),

@@ -10,6 +10,7 @@ from openane.hdl import shapes
 from openane.hdl.control.task_wires import TaskWires
 from openane.hdl.control.unit_status import Report
 from openane.hdl.lib import fp16
+from openane.hdl.lib.bits import log2
 from openane.hdl.lib.block import Block
 from openane.hdl.lib.signals import assign, named
 from openane.hdl.lib.streams import decoupled, fires
@@ -102,7 +103,7 @@ class Lookup(Block):
             indices.ready.eq(digits.ready),
         ]
         known = decoupled(m, "digits", digits)
-        number = named(m, "number", known.p.high.shift_left(RADIX.bit_length() - 1) + known.p.low)
+        number = named(m, "number", known.p.high.shift_left(log2(RADIX)) + known.p.low)
         exists = known.p.fit & (number >= 0) & (number < self.task.cin)
         m.d.comb += [
             *assign(rows.p, number=number, exists=exists),

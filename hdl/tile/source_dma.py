@@ -105,7 +105,7 @@ class SourceDma(Block):
         is_read = named(m, "is_read", (piece.count != 0) & ~hit.is_known)
         asks = named(m, "asks", pieces.valid & placements.i.ready & is_read)
         granted = Mux(in_l2, from_l2.requests.ready, from_memory.requests.ready)
-        beat = piece.address >> ((bus_bits // 16).bit_length() - 1)
+        beat = piece.address >> log2(bus_bits // 16)
         m.d.comb += [
             *assign(from_l2.requests, valid=asks & in_l2, payload=piece.address),
             *assign(from_memory.requests, valid=asks & ~in_l2, payload=beat),

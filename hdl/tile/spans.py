@@ -15,7 +15,7 @@ from openane.hdl.lib.signals import assign, named
 from openane.hdl.lib.streams import fires, forward
 from openane.isa.config import Config
 
-SLOT_BITS = shapes.LONGEST_SPAN.bit_length() - 1
+SLOT_BITS = log2(shapes.LONGEST_SPAN)
 
 
 class Span(data.Struct):
@@ -45,7 +45,7 @@ def span_bits(config: Config) -> int:
     """
     if not config.compact:
         return ALL_BITS
-    widths, most = shapes.Widths.of(config), config.tile_values
+    widths, most = shapes.KeptBits.of(config), config.tile_values
     place = {"group": 1, "channel": widths.channel, "y": widths.row, "x": widths.column}
     return low_bits(Span, **place, slot=log2(most), count=most.bit_length(), continues=0)
 
@@ -122,7 +122,7 @@ class Walker(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         size, step = self.extents, fires(self.spans)
-        widths = shapes.Widths.of(self.config)
+        widths = shapes.KeptBits.of(self.config)
         group = Signal(widths.group)
         channel = Signal(widths.channel)
         y = Signal(widths.row)

@@ -43,8 +43,7 @@ def scrambled(verilog):
 
     verilog, count = MEMORY.subn(filled, INITIAL.sub(randomised, verilog))
     assert count
-    # Until its reset has acted, a block may be in a state that its assertions forbid.
-    return verilog.replace("    `OPENANE_FAIL", "    if (!openane.rst) `OPENANE_FAIL")
+    return verilog
 
 
 class PoweredUp(Engine):
