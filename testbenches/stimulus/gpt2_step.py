@@ -22,7 +22,7 @@ def download():
 
     stored = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
     weights = {name.removeprefix("transformer."): values for name, values in stored.items()}
-    return weights, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    return weights, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
 
 
 def build_step(weights: Weights, context: int) -> bytes:
