@@ -1,9 +1,8 @@
-"""Speed and memory of the golden model: `python benchmarks/golden_speed.py`.
+"""Speed and memory of the golden model: `python -m benchmarks.golden_speed`.
 
 The target is 100 million MACs a second on a large convolution, in memory proportional to its
-tensors, and a quarter of the speed of those on the last two layers. Time is the processor time of
-one `Engine.run`, the best of three.
-Memory is the peak that tracemalloc sees in a further run.
+tensors, and a quarter of the slowest one's speed on the last two layers. Time is the processor time
+of one `Engine.run`, the best of three. Memory is the peak that tracemalloc sees in a further run.
 """
 
 import sys
@@ -53,20 +52,15 @@ def measure(channels: int, size: int, kernel: int, spread: float) -> tuple[int, 
 
 def main() -> int:
     results = {name: measure(*layer) for name, layer in LAYERS.items()}
-    print_table(
-        ["Layer", ">Million MACs", ">Million MACs a second", ">Tensors, MiB", ">Peak, MiB"],
-        (
-            [
-                name,
-                round(macs / 1e6),
-                round(macs / seconds / 1e6),
-                f"{size / 2**20:.1f}",
-                peak >> 20,
-            ]
-            for name, (macs, seconds, size, peak) in results.items()
-        ),
-    )
-    return int(any(results[name][0] / results[name][1] < TARGET for name in LARGE))
+    speeds = {name: macs / seconds for name, (macs, seconds, _, _) in results.items()}
+    rows = [
+        [name, round(macs / 1e6), round(speeds[name] / 1e6), f"{size / 2**20:.1f}", peak >> 20]
+        for name, (macs, _, size, peak) in results.items()
+    ]
+    headings = [">Million MACs", ">Million MACs a second", ">Tensors, MiB", ">Peak, MiB"]
+    print_table(["Layer", *headings], rows)
+    usual = min(speeds[name] for name in LARGE)
+    return int(usual < TARGET or min(speeds.values()) < usual / 4)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The lane as a core drives it, by strobes, with or without INT8 mode. All 36 bits are compared."""
 
+import os
 import random
 from itertools import product
 from typing import NamedTuple
@@ -18,6 +19,8 @@ HAS_INT8 = hasattr(cocotb.top, "x_pair_0")
 STROBES = [f"strobes_{name}" for name in ("multiply", "align", "add", "first", "capture")]
 STROBES += ["pair_strobes_multiply", "pair_strobes_align"] * HAS_INT8
 STAGES = 4
+IS_LEAN = "LEAN" in os.environ
+"""A compact engine's lane needs a cycle between two sums."""
 
 
 class Step(NamedTuple):
@@ -61,7 +64,9 @@ async def check(dut, sums):
     await start(dut, *STROBES)
     rng, held = random.Random(0), None
     noise = [make(rng) for make in [random_halves, *[random_pairs] * HAS_INT8] for _ in range(8)]
-    slots = [(steps, index) for steps in sums for index in range(len(steps))]
+    slots = []
+    for steps in sums:
+        slots += [(steps, index) for index in range(len(steps))] + [None] * IS_LEAN
     inside = [None] * STAGES
     for slot in [*slots, *[None] * STAGES]:
         while rng.random() < 0.2:
@@ -116,6 +121,22 @@ async def int8_pairs_saturate_at_both_edges(dut):
         sums.append([*near, pairs(sign * 128, step, 2, 1)])
         sums.append([*sums[-1], pairs(-sign * 255, 0, 255, 0)])
     await check(dut, sums)
+
+
+@cocotb.test()
+async def sums_saturate_at_both_edges_and_stay_so(dut):
+    sums = []
+    for sign, units in product((1, -1), range(254, 259)):
+        steps = [(32752, 1), (15, 1), (255 / 256, 1), (units / 256, 1 / 256)]
+        sums.append([halves(*fp16.encode(np.array([sign * x, w])).tolist()) for x, w in steps])
+        sums.append([*sums[-1], halves(int(fp16.encode(-sign)), FP16_ONE)])
+    await check(dut, sums)
+
+
+@cocotb.test()
+async def products_on_a_tie_round_away_from_zero(dut):
+    ties = product(range(-15, 16, 2), (2.0**-8, -(2.0**-8)))
+    await check(dut, [[halves(*fp16.encode(np.array([x / 512, w])).tolist())] for x, w in ties])
 
 
 @cocotb.test()

@@ -10,6 +10,7 @@ from openane.benches.records import for_each_function, for_each_mode_word_and_re
 from openane.hdl.neural.clusters import Clusters
 from openane.hdl.neural.edge_mask import EdgeMask
 from openane.hdl.neural.gate import Gate
+from openane.hdl.neural.lean_lane import LeanLane
 from openane.hdl.neural.lut import Lut
 from openane.hdl.neural.mac_lane import MacLane
 from openane.hdl.planar.combiner import Combiner
@@ -56,6 +57,11 @@ def test_unit(simulator, unit):
 def test_block(simulator, name):
     bench, block = BLOCKS[name]
     run_bench(simulator, Design.of(block()), bench)
+
+
+@on_each_simulator
+def test_lean_lane(simulator):
+    run_bench(simulator, Design.of(LeanLane()), "bare_lane", environment={"LEAN": "1"})
 
 
 @pytest.mark.ci

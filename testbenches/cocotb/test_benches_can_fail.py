@@ -13,6 +13,7 @@ from openane.hdl.neural import geometry, job_generator
 from openane.hdl.neural.clusters import Clusters
 from openane.hdl.neural.edge_mask import EdgeMask
 from openane.hdl.neural.gate import Gate
+from openane.hdl.neural.lean_lane import LeanLane
 from openane.hdl.neural.lut import Lut
 from openane.hdl.neural.mac_lane import MacLane
 from openane.hdl.neural.standalone import AccumulatorUnit, MacLaneUnit
@@ -71,6 +72,11 @@ def test_a_planted_bug_is_caught(name):
     bench, block, parameters, right, wrong = BUGS[name]
     design = Design.of(with_bug(block, right, wrong)(**parameters))
     assert COMPLAINT.search(str(failure(design, bench)))
+
+
+def test_a_lean_lane_that_rounds_down_is_caught():
+    design = Design.of(with_bug(LeanLane, "Cat(1, running)", "Cat(0, running)")())
+    assert COMPLAINT.search(str(failure(design, "bare_lane", environment={"LEAN": "1"})))
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from openane.hdl.lib import fp16
+from openane.hdl.lib.lean import every_other_cycle
 from openane.hdl.lib.pipeline import Pipeline
 from openane.hdl.lib.streams import decoupled, forward
 from openane.hdl.neural.scaler import Scaler, multiply_scales
@@ -22,6 +23,13 @@ class RegisterSlice(Copier):
     def elaborate(self, platform):
         m = Module()
         forward(m, decoupled(m, "slice", self.i), self.o)
+        return m
+
+
+class HalfRateSlice(Copier):
+    def elaborate(self, platform):
+        m = Module()
+        forward(m, every_other_cycle(m, "slice", self.i), self.o)
         return m
 
 

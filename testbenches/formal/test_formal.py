@@ -13,6 +13,7 @@ from openane.hdl.bus.register_port import RegisterPort
 from openane.hdl.bus.write_port import WritePort
 from openane.hdl.control.fetch_counter import FetchCounter
 from openane.hdl.emit.verilog import convert
+from openane.hdl.lib.lean import LeanQueue
 from openane.hdl.lib.streams import Queue
 from openane.hdl.neural.accumulator import Accumulator
 from openane.hdl.neural.mac_lane import MacLane
@@ -21,7 +22,7 @@ from openane.hdl.neural.scales import Scales
 from openane.isa.config import Config
 from openane.sim import tools
 from testbenches.formal import surrounded
-from testbenches.formal.copiers import BITS, RegisterSlice, ScalerByOne, ThreeStages
+from testbenches.formal.copiers import BITS, HalfRateSlice, RegisterSlice, ScalerByOne, ThreeStages
 from testbenches.tools.planted import with_bug
 from testbenches.tools.simulators import cases, need
 
@@ -85,6 +86,9 @@ PROOFS = {
     "register-queue": stream(Queue, capacity=4, latency=1, shape=BITS, depth=4),
     "ram-queue": stream(Queue, capacity=10, latency=2, shape=BITS, depth=9),
     "register-slice": stream(RegisterSlice, capacity=2, latency=1),
+    "lean-queue": stream(LeanQueue, capacity=4, latency=1, shape=BITS, depth=4),
+    "lean-ram-queue": stream(LeanQueue, capacity=17, latency=2, shape=BITS, depth=16),
+    "half-rate-slice": stream(HalfRateSlice, capacity=2, latency=2),
     "pipeline": stream(ThreeStages, capacity=3, latency=3),
     "readout-pipeline": stream(ScalerByOne, capacity=5, latency=5),
     "ring-fills": stream(surrounded.RejoinedRing, capacity=5, latency=2, work_depth=6),
@@ -100,7 +104,8 @@ PROOFS = {
     "scales": Proof(Scales, "scales", UNBOUNDED, {"config": Config(cores=1, parking=True)}, 8),
 }
 
-SLOW = ("read-port", "write-port", "ram-queue", "feeder", "gather-sums", "corner-turn")
+SLOW = ["read-port", "write-port", "ram-queue", "lean-ram-queue"]
+SLOW += ["feeder", "gather-sums", "corner-turn"]
 SURROUNDED = [name for name, x in PROOFS.items() if issubclass(x.block, surrounded.Surrounded)]
 OFFER = "self.o.valid.eq(storage.r_rdy)"
 BUGS = {
@@ -117,6 +122,7 @@ BUGS = {
     "it repeats an item": ("register-queue", "r_en.eq(self.o.ready)", "r_en.eq(0)"),
     "it spoils an item": ("register-queue", "eq(storage.r_data)", "eq(storage.r_data | 1)"),
     "it is slow": ("register-queue", "fifo.SyncFIFO(", "fifo.SyncFIFOBuffered("),
+    "it takes full for empty": ("lean-queue", "~meet | (head[-1] != tail[-1])", "~meet"),
     "it mixes two items": ("pipeline", "Cat(low, high())", "Cat(low, self.i.payload[1:])"),
     "it does not align": ("ring-fills", "span.slot[: log2(self.width)]", "Signal()"),
     "it ends a row early": ("feeder", "filled + count >= places", "filled + count + 1 >= places"),
@@ -166,7 +172,7 @@ def test_it_holds(tmp_path, name):
     assert verdict(tmp_path, PROOFS[name], PROOFS[name].method) == "PASS"
 
 
-@pytest.mark.parametrize("name", cases(PROOFS, long=SURROUNDED))
+@pytest.mark.parametrize("name", cases(PROOFS, long=[*SURROUNDED, "lean-ram-queue"]))
 def test_it_is_not_vacuous(tmp_path, name):
     assert verdict(tmp_path, PROOFS[name], PROOFS[name].covering) == "PASS"
 

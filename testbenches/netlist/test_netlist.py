@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper, save
 
 import openane
 from openane.fpga import flow
@@ -22,6 +21,7 @@ from openane.runtime.loader import LoadedProgram
 from openane.sim import tools
 from openane.sim.sources import verilog_file
 from testbenches.netlist.ecp5_netlist import Netlist
+from testbenches.stimulus.onnx_models import Network
 from testbenches.tools.simulators import need
 
 CONFIG = CONFIGS["ulx3s"]
@@ -97,21 +97,9 @@ class NetlistDevice:
 
 def small_program(path):
     """It uses every lane, the activation table, L2 and the planar engine's reduction."""
-    nodes = [
-        helper.make_node("Conv", ["x", "w"], ["sums"]),
-        helper.make_node("Sigmoid", ["sums"], ["gates"]),
-        helper.make_node("GlobalAveragePool", ["gates"], ["y"]),
-    ]
-    weights = np.random.default_rng(0).standard_normal((4, 2, 2, 2), np.float32)
-    graph = helper.make_graph(
-        nodes,
-        "small",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, (1, 2, 3, 5))],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(weights, "w")],
-    )
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
-    return openane.compile(path, config=CONFIG)
+    net, weights = Network(), np.random.default_rng(0).standard_normal((4, 2, 2, 2), np.float32)
+    gates = net.Sigmoid(net.Conv(net.input(1, 2, 3, 5, name="x"), weights))
+    return openane.compile(net.save(path, net.GlobalAveragePool(gates)), config=CONFIG)
 
 
 def netlist_file(folder):

@@ -81,8 +81,8 @@ def _every_size_of_weight():
 
 
 def _sweep(table=None, **fields):
-    """A bypass of every eleventh bit pattern."""
-    x = np.arange(0, 1 << 16, 11, dtype="u2").view("f2").reshape(1, 1, 1, -1)
+    """A bypass of every eleventh bit pattern, in rows that a compact engine can take."""
+    x = np.arange(0, 1 << 16, 11, dtype="u2").view("f2").reshape(1, 1, 6, -1)
     return Case(one_task_program(elementwise_task(x.shape, **fields), table=table), {"x": x})
 
 

@@ -3,21 +3,13 @@
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from openane.golden.tensors import scatter
 from openane.isa.coefficients import (
     GROUP_ALIGNMENT,
-    WORD_VALUES,
-    block_count,
     has_blocks,
-    pack_streams,
-    palette_bytes,
-    passes,
-    stored_steps,
-    weight_bytes,
 )
 from openane.isa.config import FULL_L2_BYTES, Config
 from openane.isa.layers import copy_task
@@ -25,18 +17,12 @@ from openane.isa.program import FIRST_TENSOR_BAR, Program, Tensor, assemble
 from openane.isa.registers import BARS
 from openane.isa.task import (
     CORES,
-    FIELDS,
-    MAX_KERNEL_WIDTH,
     RADIX,
     Element,
     Nonlinear,
     OpMode,
     Padding,
     Place,
-    PlanarMode,
-    PlanarOp,
-    Post,
-    Reduce,
     Task,
     TaskType,
 )
@@ -54,11 +40,12 @@ from openane.isa.views import (
     view_fields,
     view_of,
 )
-from testbenches.stimulus import random_values
+from testbenches.stimulus import random_tasks, random_values
 from testbenches.stimulus.choices import Choices
+from testbenches.stimulus.random_streams import random_streams
+from testbenches.stimulus.random_tasks import MAX_ELEMENTS, with_fields
 
 MAX_STEPS = 4
-MAX_ELEMENTS, MAX_MACS, MAX_WEIGHTS = 2500, 50_000, 8000
 WRAPPING_START = FULL_L2_BYTES - 0x140
 PADDING = 0x7E55
 """A NaN between the elements of inputs, which spoils any result that it leaks into."""
@@ -69,15 +56,6 @@ PLANAR_KINDS = (
 )
 CHAINS = ("TO_PLANAR", "TO_PLANAR", "TO_CORES", "TO_CORES")
 _CHAINED_RESULT = {"result_place": int(Place.CHAIN), "result_dma": 0}
-STRETCHES = {"": 0, "win": 140, "hin": 70, "cin": 300, "cout": 300, "groups": 20}
-"""One axis may be long, to cross tiles, passes and bursts while the task stays small."""
-_WINDOW = "kw kh sx sy px py padding_mode"
-_PLANAR_ONLY = """reduce op planar_modes post source1_negate source2_negate bias scale final_bias
-    pre_scale final_scale planar_transpose"""
-_NEURAL_ONLY = """ox oy ocg active_ne unicast unicast_cin neural_transpose
-    kernel_type palette sparse op_mode bias_mode scale_mode nonlinear post_scale post_shift
-    palette_bits block_octets int8_mode kernel_place kernel_zero small_source identity_kernel
-    binary_point replicates format1_stream accumulator_bias gated"""
 
 
 @dataclass(frozen=True)
@@ -142,10 +120,10 @@ class _Builder:
             choices.scope, self.reading = f"step {step}: ", []
             self.is_compact = choices.chance("compact", 0.3)
             tasks = self._step()
-            self.tasks += map(self._with_noise, tasks)
+            self.tasks += [random_tasks.with_noise(choices, task) for task in tasks]
         choices.scope, self.reading, self.is_compact = "look-up: ", [], False
         if self.config.lookups and choices.chance("wanted", 0.2):
-            self.tasks.append(self._with_noise(self._lookup()))
+            self.tasks.append(random_tasks.with_noise(choices, self._lookup()))
         choices.scope = ""
         for stored in self.to_show:  # L2 can be seen only through memory
             shown = self._layout(
@@ -192,7 +170,7 @@ class _Builder:
         bar = None if choices.chance("result in L2", 0.35) else self.output_bar
         shape = stored_shape(task, "result")
         self._note(stored := _Stored(self._layout("result", bar, shape), shape), "result")
-        return _set(task, view_fields("result", stored.view))
+        return with_fields(task, view_fields("result", stored.view))
 
     def _chain_to_planar(self) -> list[Task]:
         choices = self.choices
@@ -215,29 +193,13 @@ class _Builder:
         first = replace(first, **_CHAINED_RESULT, planar_transpose=0)
         return [first, self._with_streams(self._with_result(second, None))]
 
-    def _window(self) -> dict[str, int]:
-        choices = self.choices
-        pick, chance = choices.pick, choices.chance
-        kw = choices.integer("kw", 1, pick("widest", [1, 3, 3, 5, MAX_KERNEL_WIDTH]))
-        kh = choices.integer("kh", 1, pick("highest", [1, 3, 3, 5, 9, 31]))
-        if self.is_compact:
-            left, top = choices.integer("px", 0, kw - 1), choices.integer("py", 0, kh - 1)
-            return {"kw": kw, "kh": kh, "sx": 1, "sy": 1, "px": left, "py": top}
-        return {
-            "kw": kw,
-            "kh": kh,
-            "sx": 1 + chance("sx", 0.3),
-            "sy": 1 + chance("sy", 0.3),
-            "px": choices.integer("px", 0, 31 if chance("far left", 0.06) else kw - 1),
-            "py": choices.integer("py", 0, 31 if chance("far up", 0.06) else kh - 1),
-        }
-
     def _neural(
         self, kind: str, *, feeds: bool = False, is_fed: bool = False
     ) -> tuple[Task, _Stored | None]:
         """A task with its source, and that source if the result may replace it."""
         choices, convolves = self.choices, kind == "CONVOLVE"
-        pick, chance, window = choices.pick, choices.chance, self._window()
+        pick, chance = choices.pick, choices.chance
+        window = random_tasks.window(choices, self.is_compact)
         if kind in ("BYPASS", "IDENTITY"):
             shifts = {name: window[name] for name in ("sx", "sy")} | {"px": 1, "py": 2}
             window = {name: each for name, each in shifts.items() if chance(f"has {name}", 0.2)}
@@ -273,12 +235,12 @@ class _Builder:
         task = task if is_fp16 else self._typed(task, "source1", earlier)
         if convolves:
             may_be_paired = not is_fp16 and (earlier is None or earlier.element == Element.INT8)
-            task = self._with_weight_format(task, may_be_paired)
+            task = random_tasks.with_weight_format(choices, self.config, task, may_be_paired)
         if convolves and not feeds and not has_blocks(task) and chance("upsamples", 0.2):
             ox, oy = pick("upsampling", [(2, 2), (2, 1), (1, 2)])
             task = replace(task, ox=ox, oy=oy, ocg=task.ocg % 6, kh=min(task.kh, 30))
         if convolves and earlier is None and chance("longer than KMem", 0.03):
-            task = self._with_long_stream(task)
+            task = random_tasks.with_long_stream(choices, task)
         else:
             task = self._sized(task, earlier.shape if earlier else None)
         if is_fed:
@@ -292,13 +254,14 @@ class _Builder:
         self, kind: str, shape: Shape | None = None, chained: str | None = None
     ) -> tuple[Task, _Stored | None]:
         """Likewise. In a chain, its `shape` is given, and perhaps which source is `chained`."""
-        task, interleave = self._planar_arithmetic(kind, chained), self._source_interleave()
+        task = random_tasks.planar_arithmetic(self.choices, self.is_compact, kind, chained)
+        interleave = self._source_interleave()
         is_free = shape is None and interleave == 1
         earlier = self._earlier("source1") if is_free else None
         if interleave == 1 and chained != "source1":
             task = self._typed(task, "source1", earlier)
         if shape:
-            task = _with_result_shape(task, shape)
+            task = random_tasks.with_result_shape(task, shape)
         elif earlier:
             g, c, h, w = earlier.shape
             task = self._sized(task, (g, w, h, c) if task.source1_transpose else earlier.shape)
@@ -322,37 +285,8 @@ class _Builder:
         is_plain = not (turned or task.reduces or task.pools)
         return task, earlier if is_plain and element_shape(task, "source1") == whole else None
 
-    def _planar_arithmetic(self, kind: str, chained: str | None) -> Task:
-        choices = self.choices
-        flags: dict[str, Any] = {}
-        for source in ("source1", "source2"):
-            odds = {"relu": 0.2, "negate": 0.2}
-            if source != chained:
-                odds |= {f"broadcast_{axis}": 0.15 for axis in "whc"} | {"transpose": 0.2}
-            flags |= {
-                f"{source}_{flag}": int(choices.chance(f"{source}_{flag}", probability))
-                for flag, probability in odds.items()
-            }
-        task = Task(
-            task_type=int(TaskType[kind]),
-            op=int(choices.pick("op", list(PlanarOp))),
-            reduce=int(choices.pick("reduce", [Reduce.SUM, *Reduce])),
-            planar_modes=int(choices.pick("mode", [PlanarMode.NONE, PlanarMode.NONE, *PlanarMode])),
-            post=int(choices.pick("post", [Post.NONE, Post.NONE, *Post])),
-            planar_transpose=int(choices.chance("transpose", 0.2)),
-            bias=random_values.scalar(choices, "bias", 0),
-            final_bias=random_values.scalar(choices, "final_bias", 0),
-            scale=random_values.scalar(choices, "scale"),
-            pre_scale=random_values.scalar(choices, "pre_scale"),
-            final_scale=random_values.fp32_scalar(choices, "final_scale"),
-            **flags,
-        )
-        if not task.pools:
-            return task
-        fields = self._window() | {f"source1_broadcast_{axis}": 0 for axis in "whc"}
-        fields |= {"scale": task.scale & 0x7FFF, "pre_scale": task.pre_scale & 0x7FFF}
-        fields |= {"padding_mode": choices.pick("padding", [1, 1, 0]), "source1_negate": 0}
-        return _set(task, fields | {"reduce": 2, "planar_modes": task.planar_modes & 1})
+    def _sized(self, task: Task, limits: Shape | None) -> Task:
+        return random_tasks.sized(self.choices, self.is_compact, task, limits)
 
     def _source_interleave(self) -> int:
         return self.choices.pick("source interleave", [1] * 14 + [2, 4, 8])
@@ -366,72 +300,7 @@ class _Builder:
         if element == Element.INT8 and operand != "result":
             fields[f"{operand}_transpose"] = 0
         zero = random_values.zero_point(self.choices, f"{operand}_zero")
-        return _set(task, fields | {f"{operand}_zero": zero})
-
-    def _with_weight_format(self, task: Task, may_be_paired: bool) -> Task:
-        choices, formats = self.choices, ["fp16"] * 4
-        if self.config.compression:
-            formats += ["palette", "palette", "int8", "integers", "blocks", "blocks"]
-        if self.config.int8 and may_be_paired:
-            formats += ["INT8 mode"] * 3
-        task = replace(task, kernel_zero=random_values.zero_point(choices, "kernel_zero"))
-        in_bytes = replace(task, kernel_type=int(Element.INT8), sparse=0)
-        match choices.pick("weight format", formats):
-            case "palette":
-                return replace(task, palette=1, palette_bits=choices.pick("bits", [4, 8]), sparse=0)
-            case "int8":
-                return in_bytes
-            case "integers":
-                return replace(in_bytes, binary_point=0)
-            case "blocks":
-                octets = choices.pick("block_octets", [1, 2, 3, 4, 7, 32, 4095])
-                return replace(in_bytes, block_octets=octets, ocg=task.ocg % 4)
-            case "INT8 mode":
-                paired_up = replace(in_bytes, int8_mode=1, source1_type=int(Element.INT8))
-                return replace(paired_up, unicast=0, sparse=task.sparse)
-        return task
-
-    def _sized(self, task: Task, limits: Shape | None) -> Task:
-        """Draw the axes, then halve the longest until the task is small enough."""
-        choices = self.choices
-        usual = {"groups": choices.pick("most groups", [1, 1, 3]), "cin": 12, "hin": 10, "win": 20}
-        stretched = choices.pick("stretched", ["", "", "win", "cout", *STRETCHES])
-        axes = {
-            axis: choices.integer(axis, 1, STRETCHES[axis] if axis == stretched else most)
-            for axis, most in (usual | {"cout": 24}).items()
-        }
-        if limits:
-            axes |= dict(zip(usual, limits, strict=True))
-        elif choices.chance("one position", 0.12):
-            axes |= {"hin": 1, "win": 1}
-        spare = [choices.pick(f"spare {axis}", [0, 0, 0, 1, 2, 5]) for axis in "hwc"]
-        if self.is_compact:
-            spare[1] = task.kw - 1 - task.px
-        if choices.chance("whole sets of channels", 0.3) and not limits:
-            axes |= {name: round_up(axes[name], 8) for name in ("cin", "cout")}
-        while True:
-            sized = _with_axes(task, axes, spare, is_cin_free=limits is None)
-            outputs = sized.groups * sized.cout * sized.hout * sized.wout * sized.phases
-            elements = max(outputs, sized.groups * sized.cin * sized.hin * sized.win)
-            taps = (sized.summed_channels if sized.is_neural else 1) * sized.kh * sized.kw
-            weights = sized.groups * sized.cout * sized.phases * stored_steps(sized)
-            fits = elements <= MAX_ELEMENTS and outputs * taps <= MAX_MACS
-            longer = [axis for axis in axes if axes[axis] > 1]
-            if (fits and weights <= MAX_WEIGHTS) or not longer:
-                return sized
-            longest = max(longer, key=lambda axis: (axis != stretched, axes[axis]))
-            axes[longest] = axes[longest] * 2 // 3
-
-    def _with_long_stream(self, task: Task) -> Task:
-        """More than 64 KiB of weights for core 0, in one pass or in several."""
-        cout = self.choices.pick("long cout", [8, 21, 70])
-        cores_log2 = self.choices.pick("long cores", [0, 0, 1])
-        win = self.choices.pick("long win", [1, 2, 5])
-        kernel = replace(task, kw=3, kh=3, px=1, py=1, unicast=0, active_ne=cores_log2, cout=cout)
-        cin = (
-            34_000 // (cout * kernel.phases * stored_steps(kernel)) + 1
-        ) << task.int8_mode + cores_log2
-        return replace(kernel, cin=cin, hin=1, win=win, hout=1, wout=win)
+        return with_fields(task, fields | {f"{operand}_zero": zero})
 
     def _earlier(
         self, name: str, at_least: Shape = (1, 1, 1, 1), turned: int = 0
@@ -471,7 +340,7 @@ class _Builder:
             self._note(_Stored(keep, *elements), "kept")
             self.reading.append(keep)
         self.reading.append(view)
-        return _set(
+        return with_fields(
             task, view_fields(operand, view, keep=keep) | {"source1_interleave": interleave}
         )
 
@@ -480,7 +349,9 @@ class _Builder:
         choices = self.choices
         readers = [view.offset for view in self.reading if source and view.bar == source.view.bar]
         if source and readers.count(source.view.offset) == 1 and choices.chance("in place", 0.6):
-            return _set(self._typed(task, "result", source), view_fields("result", source.view))
+            return with_fields(
+                self._typed(task, "result", source), view_fields("result", source.view)
+            )
         task = self._typed(task, "result")
         may_scale = task.is_neural and task.int8_mode and not task.accumulator_bias
         if may_scale and choices.chance("sums as integers", 0.7):
@@ -510,7 +381,7 @@ class _Builder:
             self._note(stored)
         else:
             self._note(stored, "result")
-        return _set(task, view_fields("result", stored.view))
+        return with_fields(task, view_fields("result", stored.view))
 
     def _note(self, stored: _Stored, guard: str = "") -> None:
         """Offer a tensor to later tasks. In L2, perhaps also watch the gaps between its rows."""
@@ -567,22 +438,9 @@ class _Builder:
         return view if bar is not None else replace(view, offset=view.offset % FULL_L2_BYTES)
 
     def _with_streams(self, task: Task) -> Task:
-        choices, parts = self.choices, _coefficients(self.choices, task)
-        has_table = task.nonlinear == Nonlinear.TABLE
-        record = random_values.table(choices, "table") if has_table else None
-        streams = pack_streams(task, **parts, table=record)
-        if not streams:
+        choices, has_table = self.choices, task.nonlinear == Nonlinear.TABLE
+        if not (streams := random_streams(choices, task)):
             return task
-        if has_table and choices.chance("a table for each core", 0.3):
-            other = random_values.table(choices, "other table").tobytes()
-            streams[1::2] = [other + stream[len(other) :] for stream in streams[1::2]]
-        if task.palette and choices.chance("a palette for each core", 0.3):
-            other = random_values.values(choices, "other palette", 1 << task.palette_bits).tobytes()
-            start = 0 if record is None else record.nbytes
-            streams[1::2] = [s[:start] + other + s[start + len(other) :] for s in streams[1::2]]
-        if task.convolves and not task.sparse and choices.chance("no last padding", 0.3):
-            streams = [_unpadded(task, core, stream) for core, stream in enumerate(streams)]
-
         gap = choices.pick("stream gap", [0] * 5 + [2, 22, 1, 37])
         padded = [bytes(gap) + stream + bytes(-len(stream) % GROUP_ALIGNMENT) for stream in streams]
         starts = np.cumsum([0, *map(len, padded)]).tolist()
@@ -620,95 +478,6 @@ class _Builder:
         task = replace(task, kernel_bar=bar, kernel_place=int(in_l2))
         return replace(task, tde=1, producer=len(self.tasks) - 1), copy.offset
 
-    def _with_noise(self, task: Task) -> Task:
-        """Random bits in fields that this task must ignore."""
-        if not self.choices.chance("noise in unused fields", 0.25):
-            return task
-        names = (_PLANAR_ONLY if task.is_neural else _NEURAL_ONLY).split()
-        if not (task.is_neural or task.pools):
-            names += _WINDOW.split()
-        if task.is_neural and not task.convolves:
-            names += ["kernel_type", "kernel_zero", "block_octets"]
-        if task.is_neural and task.gated:
-            names.remove("pre_scale")
-        if not task.palette:
-            names.append("palette_bits")
-        if not task.has_source2:
-            names += [name for name in FIELDS if name.startswith("source2")]
-        for operand in ("source1", "source2", "result"):
-            place = getattr(task, f"{operand}_place")
-            if place in (Place.MEMORY, Place.CHAIN):
-                names += [name for name in FIELDS if name.startswith(f"{operand}_l2")]
-            if place in (Place.L2, Place.CHAIN):
-                parts = ("bar", "offset", "row", "channel", "group", "format", "interleave")
-                names += [f"{operand}_{part}" for part in parts]
-        if task.result_l2_interleave:
-            names.remove("result_interleave")
-        if task.has_source2 and task.source2_place == Place.MEMORY:
-            names = [name for name in names if name != "source1_interleave"]
-        rng = self.choices.rng("noise")
-        return _set(task, {name: int(rng.integers(1 << FIELDS[name].width)) for name in names})
-
-
-def _with_axes(task: Task, axes: dict[str, int], spare: list[int], *, is_cin_free: bool) -> Task:
-    """Complete the axes. `spare` adds rows and columns of padding, and unread input channels."""
-    task = _set(task, axes)
-    if not (task.is_neural or task.pools):
-        return replace(task, cout=task.cin, hout=task.hin, wout=task.win)
-    if task.pools:
-        task = replace(task, cout=task.cin)
-    elif task.unicast and is_cin_free:
-        task = replace(task, cin=task.cout * task.unicast_cin + spare[2])
-    elif task.unicast:
-        each = min(task.unicast_cin, task.cin)
-        task = replace(task, unicast_cin=each, cout=max(1, task.cin // each - spare[2]))
-    return replace(
-        task,
-        hout=max(1, (task.hin + task.py - task.kh) // task.sy + 1 + spare[0]),
-        wout=max(1, (task.win + task.px - task.kw) // task.sx + 1 + spare[1]),
-    )
-
-
-def _with_result_shape(task: Task, shape: Shape) -> Task:
-    """A planar task that gives this shape, before any reduction."""
-    groups, channels, rows, columns = shape
-    hin = max(1, (rows - 1) * task.sy + task.kh - 2 * task.py)
-    win = max(1, (columns - 1) * task.sx + task.kw - 2 * task.px)
-    task = replace(task, groups=groups, cin=channels, cout=channels)
-    return replace(task, hout=rows, wout=columns, hin=hin, win=win)
-
 
 def _width(task: Task, operand: Operand) -> int:
     return view_of(task, operand).width
-
-
-def _coefficients(choices: Choices, task: Task) -> dict[str, np.ndarray]:
-    channels = task.groups * task.cout * task.phases
-    weights = channels * task.summed_channels * prod(task.window)
-    counts = {"weights": weights, "biases": channels, "scales": channels}
-    if task.palette:
-        counts["palette"] = 1 << task.palette_bits
-    if has_blocks(task):
-        counts["block_scales"] = channels * block_count(task) * (WORD_VALUES >> task.ocg)
-    parts = {name: random_values.values(choices, name, n) for name, n in counts.items()}
-    if task.palette:
-        parts["weights"] = choices.rng("indices").integers(
-            counts["palette"], size=weights, dtype="u1"
-        )
-    elif task.kernel_type == Element.INT8:
-        parts["weights"] = random_values.byte_pairs(choices, "bytes", weights).view("i1")[:weights]
-    return parts
-
-
-def _unpadded(task: Task, core: int, stream: bytes) -> bytes:
-    lanes = [each.lanes_of(core) for each in passes(task) if core < each.cores]
-    used = sum(
-        weight_bytes(task, n) + 2 * n * task.phases * (task.bias_mode + task.scale_mode)
-        for n in lanes
-    )
-    used += palette_bytes(task) * (task.groups == 1)
-    return stream[: len(stream) - -used % GROUP_ALIGNMENT]
-
-
-def _set(task: Task, fields: dict[str, Any]) -> Task:
-    return replace(task, **fields)

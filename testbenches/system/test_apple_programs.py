@@ -11,6 +11,7 @@ import pytest
 import openane
 from openane.isa.descriptor import decode, encode
 from openane.isa.extensions import extensions_used
+from testbenches.stimulus.apple_programs import recipe
 from testbenches.stimulus.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -31,12 +32,7 @@ def program(file):
 
 
 def recipe_inputs(entry):
-    inputs = {}
-    for each in entry["inputs"]:
-        i = np.arange(np.prod(each["shape"]), dtype=np.int64).reshape(each["shape"])
-        values = (7 * i * i + 37 * i + 101 * each["k"] + 11) % 65521 % 251 - 125
-        inputs[each["name"]] = values / each["divisor"]
-    return inputs
+    return {each["name"]: recipe(each) for each in entry["inputs"]}
 
 
 def run(engine, file, inputs):

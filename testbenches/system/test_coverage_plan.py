@@ -3,6 +3,7 @@
 import pytest
 
 from openane import Engine
+from openane.isa.rules import absent_option
 from openane.isa.task import FIELDS
 from testbenches.stimulus.edge_programs import edge_programs
 from testbenches.stimulus.path_programs import path_programs
@@ -15,7 +16,7 @@ from testbenches.tools.coverage_plan import (
     sampled_programs,
 )
 from testbenches.tools.path_coverage import path_hits
-from testbenches.tools.random_programs import TESTED_CONFIGS, difference
+from testbenches.tools.random_programs import TESTED_CONFIGS, difference, fits
 
 
 @pytest.mark.parametrize("size", ["small", "m1"])
@@ -23,6 +24,23 @@ def test_the_directed_programs_agree(size):
     with Engine("rtl", size) as engine:
         found = {name: difference(engine, case) for name, case in edge_programs().items()}
     assert not any(found.values()), found
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("size", ["tiny", "ulx3s-64"])
+def test_so_do_those_that_a_compact_engine_takes(size):
+    """Its serial arithmetic is another implementation, with edges of its own."""
+    config, every = TESTED_CONFIGS[size], edge_programs()
+    cases = {
+        name: case
+        for name, case in every.items()
+        if not any(absent_option(task, config) for task in case.program.tasks)
+        if fits(case, config)
+    }
+    assert len(cases) > len(every) * 3 // 4
+    with Engine("rtl", config) as engine:
+        found = {name: difference(engine, case) for name, case in cases.items()}
+    assert not any(found.values()), {name: each for name, each in found.items() if each}
 
 
 @pytest.mark.parametrize(("size", "stall_seed"), [("rich", None), ("rich", 1), ("m1", None)])

@@ -5,8 +5,7 @@ import re
 import pytest
 
 from openane.hdl.emit.text import memories_of
-from openane.isa.config import CONFIGS
-from testbenches.system.test_power_up import noise, powered_up
+from testbenches.tools.power_up import noise, powered_up
 from testbenches.tools.random_programs import TESTED_CONFIGS, failures, fitting_seeds
 
 pytestmark = pytest.mark.long
@@ -24,9 +23,8 @@ def with_careless_macros(verilog):
 
 @pytest.mark.parametrize("size", ["tiny", "rich"])
 def test_the_engine_works_with_the_least_that_a_macro_promises(tmp_path, size):
-    config = (CONFIGS | TESTED_CONFIGS)[size]
+    config = TESTED_CONFIGS[size]
     [engine] = powered_up(tmp_path, config, [1], with_careless_macros)
     with engine:
-        assert (
-            next(failures(engine, fitting_seeds(range(100), config), shrinks=False), None) is None
-        )
+        failure = next(failures(engine, fitting_seeds(range(100), config), shrinks=False), None)
+    assert failure is None, failure

@@ -5,7 +5,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper, save
 
 import openane as package
 from openane import Engine, Mismatch
@@ -13,6 +12,7 @@ from openane.hdl.neural import core
 from openane.hdl.neural.mac_lane import MacLane
 from openane.hdl.top_modules import verilog_of
 from openane.sim import tools
+from testbenches.stimulus.onnx_models import Network
 from testbenches.tools.command_line import openane
 from testbenches.tools.planted import with_bug
 from testbenches.tools.random_programs import failures
@@ -43,21 +43,9 @@ def planted():
 @pytest.fixture
 def model(tmp_path):
     """A convolution and a global maximum, which hides every sum but the largest."""
-    nodes = [
-        helper.make_node("Conv", ["x", "w"], ["sums"], "conv"),
-        helper.make_node("GlobalMaxPool", ["sums"], ["y"], "maximum"),
-    ]
-    weights = np.random.default_rng(0).uniform(0.5, 1, (16, 4, 1, 1)).astype(np.float32)
-    graph = helper.make_graph(
-        nodes,
-        "hidden",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, SHAPE)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(weights, "w")],
-    )
-    proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
-    save(proto, path := tmp_path / "model.onnx")
-    return path
+    net, weights = Network(), np.random.default_rng(0).uniform(0.5, 1, (16, 4, 1, 1))
+    sums = net.Conv(net.input(*SHAPE, name="x"), weights)
+    return net.save(tmp_path / "model.onnx", net.GlobalMaxPool(sums))
 
 
 @pytest.fixture

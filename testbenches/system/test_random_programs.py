@@ -1,54 +1,52 @@
 """Random programs leave the same memory and counters on the RTL as on the golden model."""
 
 from collections import defaultdict
+from itertools import islice, product
 
 import pytest
 
 from openane import Engine
 from openane.isa.coefficients import passes
-from openane.isa.config import CONFIGS, KIB, OPTIONS, Config
+from openane.isa.config import KIB, OPTIONS, Config
 from openane.isa.extensions import EXTENSIONS, extensions_used
 from openane.isa.rules import absent_option
 from openane.isa.task import MAX_KERNEL_WIDTH, Nonlinear, OpMode, Place, Post, TaskType
 from openane.isa.views import view_of
 from testbenches.stimulus.choices import Choices, shrink
 from testbenches.stimulus.program_generator import generate
-from testbenches.tools.random_programs import QUICK_SEEDS, TESTED_CONFIGS, failures, fitting_seeds
+from testbenches.tools.random_programs import QUICK_SEEDS, TESTED_CONFIGS, failures, fits
 
-RUNS = [(size, stalls) for size in TESTED_CONFIGS for stalls in (False, True)]
-QUICK_RUNS = [run for run in RUNS if run[0] != "odd"]
-QUICK, LONG = len(QUICK_SEEDS) // len(QUICK_RUNS), 200
+RUNS = list(product(TESTED_CONFIGS, (False, True)))
+QUICK_RUNS = list(product(("m1", "medium", "small", "rich"), (False, True)))
+QUICK, LONG = len(QUICK_SEEDS) // len(QUICK_RUNS), 320
 
 
-def check(size, stalls, seeds):
-    config = (CONFIGS | TESTED_CONFIGS)[size]
-    with Engine("rtl", config, stall_seed=seeds[0] if stalls else None) as engine:
+def check(size, stalls, first, count):
+    """So many programs from the seed `first` on, less the few that are too large."""
+    config = TESTED_CONFIGS[size]
+    tried = range(first, first + count * 4 // 3)
+    seeds = list(islice((seed for seed in tried if fits(generate(seed, config), config)), count))
+    assert len(seeds) == count
+    with Engine("rtl", config, stall_seed=first if stalls else None) as engine:
         failure = next(failures(engine, seeds), None)
     assert failure is None, failure
 
 
 @pytest.mark.parametrize(("size", "stalls"), QUICK_RUNS)
 def test_a_sample_agrees(size, stalls):
-    first = QUICK * QUICK_RUNS.index((size, stalls))
-    check(size, stalls, range(first, first + QUICK))
+    check(size, stalls, QUICK * QUICK_RUNS.index((size, stalls)), QUICK)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("stalls", [False, True])
+def test_a_sample_agrees_on_tiny(stalls):
+    check("tiny", stalls, 40 * stalls, 20)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(("size", "stalls"), RUNS)
-def test_two_thousand_agree(size, stalls):
-    first = 1000 + LONG * RUNS.index((size, stalls))
-    check(size, stalls, range(first, first + LONG))
-
-
-@pytest.mark.parametrize("stalls", [False, True])
-@pytest.mark.parametrize(
-    ("size", "count"),
-    [("tiny", 20), pytest.param("tiny", 500, marks=pytest.mark.long), ("ulx3s-64", 300)],
-)
-def test_a_compact_engine_agrees(size, count, stalls):
-    seeds = fitting_seeds(range(count * stalls, count * stalls + count), CONFIGS[size])
-    assert len(seeds) > count * 3 // 4
-    check(size, stalls, seeds)
+def test_five_thousand_agree(size, stalls):
+    check(size, stalls, 1000 + 2 * LONG * RUNS.index((size, stalls)), LONG)
 
 
 def test_the_quick_sample_reaches_every_kind_of_task():

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from openane import Config, Engine, EngineFault, InputError, Mismatch
-from openane.isa.config import FEATURES, FULL_CONFIGS, load_config
+from openane.isa.config import CONFIGS, FEATURES, load_config
 from openane.isa.descriptor import changed_fields
 from openane.runtime.check import check_tasks
 from openane.runtime.inputs import make_batch
@@ -20,7 +20,7 @@ from openane.runtime.preflight import check_program
 from testbenches.stimulus.choices import Choices, shrink
 from testbenches.stimulus.program_generator import Case, generate
 
-TESTED_CONFIGS = FULL_CONFIGS | {
+TESTED_CONFIGS = CONFIGS | {
     "odd": Config(cores=1, lanes=32, kmem_bytes=1024, bus_bits=128, name="odd"),
     "rich": Config(
         cores=4, lanes=32, kmem_bytes=2048, bus_bits=128, name="rich",
@@ -96,19 +96,19 @@ def explain(engine: Engine, seed: int, *, shrinks: bool = True) -> str:
     return "\n".join(lines)
 
 
+def fits(case: Case, config: Config) -> bool:
+    """Whether it needs no more L2, and no longer axes, than the configuration has."""
+    try:
+        check_program(case.program, config)
+    except InputError as error:
+        if not re.search("bytes of L2|is too large", str(error)):
+            raise
+        return False
+    return True
+
+
 def fitting_seeds(seeds: Iterable[int], config: Config) -> list[int]:
-    """Those whose programs need no more L2, and no longer axes, than the configuration has."""
-
-    def fits(seed: int) -> bool:
-        try:
-            check_program(generate(seed, config).program, config)
-        except InputError as error:
-            if not re.search("bytes of L2|is too large", str(error)):
-                raise
-            return False
-        return True
-
-    return list(filter(fits, seeds))
+    return [seed for seed in seeds if fits(generate(seed, config), config)]
 
 
 def failures(engine: Engine, seeds: Iterable[int], *, shrinks: bool = True) -> Iterator[str]:
