@@ -12,7 +12,7 @@ from dataclasses import astuple, replace
 import openane
 from openane.cli.console import note, print_table
 from openane.isa.config import FEATURES, load_config
-from openane.isa.layers import describe
+from openane.isa.descriptions import describe
 from openane.isa.program import CONSTANTS_BAR
 from openane.isa.registers import COUNTERS
 from openane.runtime.check import check_run

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 import openane
-from openane.formats.hwx_writer import save
 from openane.isa.layers import convolution_task, one_task_program
 from openane.isa.tables import ODD, make_record
 from openane.isa.task import Nonlinear
@@ -31,7 +30,7 @@ print(f"A 1x1 convolution with a weight of 2, of {x.tolist()}:")
 with openane.Engine("golden") as engine:
     for name, (fields, coefficients) in variants.items():
         task = convolution_task((1, 1, 1, len(x)), cout=1, **fields)
-        save(one_task_program(task, weights=weights, **coefficients), folder / f"{name}.hwx")
+        one_task_program(task, weights=weights, **coefficients).save(folder / f"{name}.hwx")
         y = engine.run(openane.load(folder / f"{name}.hwx"), x).outputs["y"]
         print(f"  {name} gives {', '.join(f'{each:.3g}' for each in y.ravel())}")
 

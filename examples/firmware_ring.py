@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from openane.isa.errors import InputError
-from openane.isa.program import Program
-from openane.runtime.queues import Buffer, Event, Loaded, Runtime
+from openane import InputError, Program, Runtime
+from openane.runtime.queues import Buffer, Event, Loaded
 
 RING_BYTES = 4096
 _HEADER = struct.Struct("<6I")

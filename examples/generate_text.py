@@ -38,7 +38,8 @@ def export_step(name: str, path: Path, context: int) -> None:
             new = ((layer.keys, layer.values) for layer in cache.layers)
             return logits.argmax(-1), *map(torch.stack, zip(*new, strict=True))
 
-    size = (step := Step().eval()).model.config
+    step = Step().eval()
+    size = step.model.config
     shape = (size.num_hidden_layers, 1, size.num_key_value_heads, context, size.head_dim)
     inputs = (torch.tensor([[1]]), torch.tensor([[1]]), torch.zeros(shape), torch.zeros(shape))
     names = {
@@ -73,9 +74,8 @@ def main() -> None:
         if not (prompt := tokenizer.encode(options.prompt)) or options.tokens < 1:
             parser.error("give a prompt and at least one token")
         with tempfile.TemporaryDirectory() as folder:
-            export_step(
-                options.model, path := Path(folder, "step.onnx"), len(prompt) + options.tokens
-            )
+            path = Path(folder, "step.onnx")
+            export_step(options.model, path, len(prompt) + options.tokens)
             program = openane.compile(path, weights=options.weights)
         print(options.prompt, end="", flush=True)
         with openane.Engine(options.backend) as engine:

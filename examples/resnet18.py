@@ -1,6 +1,6 @@
 """Build ResNet-18 as an ONNX file, compile it, and name what is in some photographs.
 
-    pip install '.[onnx]' huggingface_hub safetensors pillow
+    pip install '.[onnx,hub]' safetensors
     python examples/resnet18.py cat.jpg
 
 The weights are timm's resnet18.a1_in1k (Ross Wightman, Apache-2.0), 47 MB from Hugging Face.
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+from PIL import Image, ImageOps
 
 import openane
 from openane.isa.files import write_file
@@ -42,9 +43,8 @@ def build_resnet18(path: Path, weights: dict[str, np.ndarray] | None = None) -> 
         return name
 
     def random(*shape: int) -> tuple[np.ndarray, np.ndarray]:
-        return rng.standard_normal(shape) / np.sqrt(np.prod(shape[1:])), rng.normal(
-            0, 0.1, shape[0]
-        )
+        kernel = rng.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
+        return kernel, rng.normal(0, 0.1, shape[0])
 
     def conv(x: str, name: str, norm: str, cin: int, cout: int, size: int, stride: int) -> str:
         if weights is None:
@@ -85,8 +85,6 @@ def normalise(pixels: np.ndarray) -> np.ndarray:
 
 
 def read_photograph(path: Path) -> np.ndarray:
-    from PIL import Image, ImageOps
-
     with Image.open(path) as image:
         return np.asarray(ImageOps.fit(image.convert("RGB"), (224, 224)))
 

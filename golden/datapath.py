@@ -75,7 +75,9 @@ class Datapath:
             raise EngineFault("a BAR in use is odd", Cause.MISALIGNED)
         if task.source1_place == Place.KEEP:
             views.append(("source1", l2_view_of(task, "source1")))
-        for operand, view in views if len(self.l2) < FULL_L2_BYTES else ():
+        if len(self.l2) == FULL_L2_BYTES:
+            return  # its addresses wrap
+        for operand, view in views:
             if task.looks_up and operand == "source1":
                 continue  # only the rows that are named can fault
             if view.bar is None and view.end(stored_shape(task, operand)) > len(self.l2):

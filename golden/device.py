@@ -12,7 +12,8 @@ from openane.golden.fetch import Link, word_addresses
 from openane.isa.chains import chain_flaw
 from openane.isa.config import Config
 from openane.isa.descriptor import DescriptorError, decode
-from openane.isa.errors import EngineFault, InputError
+from openane.isa.device import check_access
+from openane.isa.errors import EngineFault
 from openane.isa.registers import (
     BARS,
     BIT_FIELDS,
@@ -133,8 +134,7 @@ class GoldenDevice:
         self.map_memory(0)
 
     def _window(self, address: int, size: int) -> np.ndarray:
-        if not 0 <= address <= address + size <= len(self._datapath.memory):
-            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
+        check_access(address, size, len(self._datapath.memory))
         return self._datapath.memory[address : address + size]
 
     def _fields(self, register: TM | Extra) -> dict[str, int]:

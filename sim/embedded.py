@@ -8,7 +8,7 @@ from amaranth.sim import Simulator
 
 from openane.hdl.top import Ane
 from openane.isa.config import Config
-from openane.isa.errors import InputError
+from openane.isa.device import check_access
 from openane.isa.views import MEMORY_ALIGNMENT, round_up
 from openane.sim.failures import failed_assertion, silent_register_bus
 from openane.sim.recorder import Recorder
@@ -131,8 +131,7 @@ class EmbeddedDevice:
             recorder.close()
 
     def _window(self, address: int, size: int) -> slice:
-        if not 0 <= address <= address + size <= self._size:
-            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
+        check_access(address, size, self._size)
         return slice(address, address + size)
 
     def _access(self, values: dict[str, int], channels: list[str], response: str) -> int:

@@ -26,11 +26,7 @@ def verilog_file(
     waves: bool = False,
 ) -> Path:
     """A cached file of `hdl.top_modules.verilog_of`: the whole engine, or one of its `UNITS`."""
-    if not is_identifier(prefix) or len(prefix) > LONGEST_PREFIX:
-        raise InputError(
-            f"{prefix!r} cannot start the modules' names: give a letter and then letters, digits "
-            f"or _, at most {LONGEST_PREFIX} in all, that are no keyword of Verilog"
-        )
+    check_prefix(prefix)
 
     def generate() -> bytes:
         progress(f"Generating Verilog for {unit or config.name}")
@@ -40,6 +36,14 @@ def verilog_file(
 
     design = repr((unit or config.settings(), prefix, widths, waves))
     return cached(f"{digest(*_rtl_sources(), version('amaranth'), design)}.v", generate, progress)
+
+
+def check_prefix(prefix: str) -> None:
+    if not is_identifier(prefix) or len(prefix) > LONGEST_PREFIX:
+        raise InputError(
+            f"{prefix!r} cannot start the modules' names: give a letter and then letters, digits "
+            f"or _, at most {LONGEST_PREFIX} in all, that are no keyword of Verilog"
+        )
 
 
 def _rtl_sources() -> list[str]:

@@ -5,7 +5,6 @@ import platform
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -17,6 +16,7 @@ from threading import Event
 import psutil
 
 from openane.isa.errors import ToolError
+from openane.isa.files import search_path
 
 CONDA_COMMAND = "micromamba install -c conda-forge"
 _POLL_SECONDS = 0.2
@@ -50,12 +50,6 @@ class Tool:
             else:
                 problem = f"{found.banner} is too old: {self.oldest} or later is needed"
         raise ToolError(f"{problem}. {self.advice}")
-
-
-def search_path() -> str:
-    """PATH, and then the tools that the checkout's set-up script installs beside this Python."""
-    beside = [Path(sys.prefix, "tools", "bin"), Path(sys.prefix, "bin")]
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, beside)])
 
 
 def run(command: Sequence[str | Path], directory: Path, cancelled: Event | None = None) -> str:

@@ -8,6 +8,7 @@ from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_
 from pathlib import Path
 
 from openane.isa.config import Config
+from openane.isa.device import check_access
 from openane.isa.errors import InputError, caution
 from openane.isa.registers import ADDRESS_BITS
 from openane.sim.failures import BuildFailure, failed_assertion, silent_register_bus
@@ -114,8 +115,7 @@ class VerilatedDevice:
         return int(self._open)
 
     def _locate(self, address: int, size: int) -> int:
-        if not 0 <= address <= address + size <= self._size:
-            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
+        check_access(address, size, self._size)
         return int(self._memory) + address
 
     def _answer(self, value: int) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from openane.demo.network import demo_digits, demo_program
+from openane.isa.files import search_path
 
 MAKEFILE = Path(__file__).resolve().parent / "firmware" / "Makefile"
 
@@ -28,8 +29,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 
 def prepare(options: argparse.Namespace) -> Path:
     """Put the tools on PATH. Returns the folder of the exported model."""
-    beside = [str(Path(sys.prefix, *each)) for each in (["bin"], ["tools", "bin"])]
-    os.environ["PATH"] = os.pathsep.join([*beside, os.environ["PATH"]])
+    os.environ["PATH"] = search_path(own_first=True)  # LiteX's makefiles must find this Python
     if any(map(str.isspace, f"{options.output}{options.model}{MAKEFILE}")):
         sys.exit("LiteX's makefiles cannot work in a path with spaces.")
     if options.model and not (options.model / "model.h").is_file():

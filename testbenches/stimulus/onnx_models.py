@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import openane
-from openane.analysis.comparison import onnxruntime_session
+from openane.analysis.references import onnxruntime_session
 from openane.compiler.frontends.input_shapes import InputSizes
 from openane.compiler.frontends.onnx_reader import translate_onnx
 from openane.compiler.pipeline import build

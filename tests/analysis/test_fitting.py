@@ -8,6 +8,8 @@ import pytest
 from openane.analysis.fitting import FPGAS, as_toml, candidates, shortage
 from openane.analysis.sweep import with_pareto_front
 from openane.isa.config import CONFIGS, load_config
+from openane.isa.layers import elementwise_task, one_task_program
+from openane.isa.task import Element
 from openane.timing.area import Area, estimate_area
 from testbenches.tools.command_line import openane, refusal, write_model
 
@@ -69,3 +71,15 @@ def test_what_does_not_fit_is_left_out_with_its_reason(capsys, model):
     assert list(rows_of(done)) == ["tiny"] and "Left out: 'ulx3s' needs " in done.err
     assert "no configuration both fits" in refusal(capsys, *sweep, "--config", "m1")
     assert "try --bus-bits 32" in refusal(capsys, *sweep, "--bus-bits", "512")
+
+
+def test_what_cannot_run_the_program_is_left_out_but_a_bad_file_is_just_an_error(capsys, tmp_path):
+    task = elementwise_task((1, 1, 1, 2), source1_type=Element.BYTE)
+    one_task_program(task).save(program := tmp_path / "bytes.hwx")
+    (full := tmp_path / "full.toml").write_text("cores = 1\nlanes = 8\nl2_bytes = 4096")
+    options = ["--estimate", "--fits", "artix7-200t", "--config", "tiny", full]
+    done = openane(capsys, "sweep", program, *options)
+    assert list(rows_of(done)) == ["full"]
+    assert "Left out: 'tiny' cannot run it: task 0 needs the option int8" in done.err
+    [line] = refusal(capsys, "sweep", tmp_path / "none.hwx", *options).splitlines()
+    assert line.startswith("openane: cannot read")

@@ -12,10 +12,15 @@ import pytest
 
 from openane.formats import downloads
 from openane.formats.hwx_writer import write_hwx
+from openane.isa.files import cache_folder
 from openane.isa.layers import elementwise_task, one_task_program
+from openane.sim import tools
+from testbenches.stimulus import shared
 from testbenches.stimulus.shared import SHARED, needs_shared, published_program
 from testbenches.tools.command_line import openane, refusal
+from testbenches.tools.simulators import need
 
+BUILDS = cache_folder() / "builds"
 REAL = downloads.PROGRAMS
 COPY = write_hwx(one_task_program(elementwise_task((1, 1, 1, 4))))
 OURS = downloads.Published(
@@ -53,11 +58,11 @@ def mirror():
         server.shutdown()
 
 
-def run_as_printed(capsys, mirror, output):
+def run_as_printed(capsys, mirror, output, backend="golden"):
     done = openane(capsys, *mirror.command)
     assert done.status == 0, done.err
     [line] = [each for each in done.out.splitlines() if each.startswith("  openane run ")]
-    done = openane(capsys, *shlex.split(line)[1:], "--backend", "golden", "--output", output)
+    done = openane(capsys, *shlex.split(line)[1:], "--backend", backend, "--output", output)
     assert done.status == 0, done.err
     return np.load(output).ravel().tolist()
 
@@ -94,15 +99,33 @@ def test_no_network_is_one_line(capsys, monkeypatch, is_silent):
     assert line.startswith(f"openane: cannot reach {address} (")
 
 
+def test_without_the_reference_material_a_test_skips_until_the_download(
+    capsys, mirror, monkeypatch, folder, tmp_path
+):
+    monkeypatch.setattr(shared, "SHARED", tmp_path / "none")
+    monkeypatch.setattr(shared, "PROGRAMS", (OURS,))
+    monkeypatch.setattr(shared, "_DOWNLOADED", folder)
+    with pytest.raises(pytest.skip.Exception, match="openane download"):
+        published_program(OURS.name)
+    assert openane(capsys, *mirror.command).status == 0
+    assert published_program(OURS.name).read_bytes() == COPY
+
+
 def test_a_mirror_is_a_web_address(capsys):
     assert "is not like https://" in refusal(capsys, "download", "--mirror", "folder")
 
 
 @pytest.mark.parametrize("program", REAL, ids=lambda each: each.name)
-def test_a_published_program_gives_what_is_promised(capsys, mirror, monkeypatch, tmp_path, program):
+def test_a_published_program_gives_what_is_promised_on_the_rtl(
+    capsys, mirror, monkeypatch, tmp_path, program
+):
     mirror.files[program.source] = published_program(program.name).read_bytes()
     monkeypatch.setattr(downloads, "PROGRAMS", (program,))
-    y = run_as_printed(capsys, mirror, tmp_path / "y.npy")
+    need(tools.VERILATOR, tools.COMPILER)
+    BUILDS.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "my cache").mkdir()
+    (tmp_path / "my cache" / "builds").symlink_to(BUILDS)  # or each would build a simulator
+    y = run_as_printed(capsys, mirror, tmp_path / "y.npy", "rtl")
     promised = float(program.gives.split()[0].rstrip(","))
     last = [3] * 16 if "3 in the last 16" in program.gives else []
     assert y == pytest.approx([promised] * (len(y) - len(last)) + last, abs=5e-6)

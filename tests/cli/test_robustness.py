@@ -1,6 +1,5 @@
 """Damaged files, files past the limits, and a machine that fails: a result or one of our errors."""
 
-import errno
 import io
 import json
 import os
@@ -11,8 +10,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import onnx
@@ -22,7 +19,6 @@ from onnx import TensorProto, helper
 import openane as package
 from openane.formats.containers import MAX_FILE_BYTES
 from openane.isa.config import load_config
-from openane.sim.cache import cached
 from openane.sim.sources import verilog_file
 from testbenches.stimulus.damage import damaged
 from testbenches.stimulus.shared import SHARED, needs_shared
@@ -185,38 +181,6 @@ def test_a_full_disk_leaves_the_old_output(tmp_path):
     assert output.read_bytes() == b"old" and sorted(os.listdir(tmp_path)) == ["m.onnx", "out.hwx"]
 
 
-def test_two_builders_of_one_entry_build_it_once(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
-    script = "from openane.sim.cache import cached\n"
-    script += "cached('a', lambda: print(flush=True) or input().encode(), print)"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], bufsize=0, **pipes) as builder:
-        builder.stdout.readline()
-        entry = cached("a", lambda: b"second", lambda waiting: builder.stdin.write(b"first\n"))
-    assert entry.read_bytes() == b"first"
-
-
-def test_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
-    cached("a", lambda: b"whole", print).write_bytes(b"who")
-    assert cached("a", lambda: b"again", print).read_bytes() == b"again"
-
-
-def test_a_full_disk_leaves_no_entry_in_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
-
-    def fill(path, contents):
-        path.write_text("half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with (
-        mock.patch.object(Path, "write_bytes", fill),
-        pytest.raises(package.Error, match="No space"),
-    ):
-        cached("a", lambda: b"whole", print)
-    assert {file.name for file in (tmp_path / "builds").iterdir()} <= {"a.lock"}
-
-
 @pytest.mark.long
 def test_verilog_is_generated_within_a_clusters_limit_on_memory(tmp_path):
     command = f"ulimit -v 8000000; {shlex.quote(sys.executable)} -m openane generate -o ip"
@@ -259,13 +223,3 @@ def test_ctrl_c_in_a_build_leaves_nothing_behind(tmp_path, stage):
         message = process.communicate()[1]
     assert process.returncode == 1 and message.endswith("openane: interrupted\n")
     assert not [*scratch.glob("openane-*"), *cache.rglob("*.so"), *tmp_path.glob("y.npy")]
-
-
-def test_a_killed_build_does_not_block_or_spoil_the_next(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
-    script = "import time; from openane.sim.cache import cached\n"
-    script += "cached('a', lambda: print(flush=True) or time.sleep(60), print)"
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as builder:
-        builder.stdout.readline()
-        builder.kill()
-    assert cached("a", lambda: b"whole", print).read_bytes() == b"whole"

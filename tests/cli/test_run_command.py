@@ -20,10 +20,9 @@ from openane.isa.program import Tensor, assemble
 from openane.isa.task import TaskType
 from openane.isa.views import padded_view, view_fields
 from openane.runtime.workers import Workers
-from testbenches.stimulus.shared import SHARED, needs_shared
+from testbenches.stimulus.shared import published_program
 from testbenches.tools.command_line import openane, refusal, write_model
 
-APPLE = SHARED / "programs" / "apple"
 GOLDEN, RTL = ("--backend", "golden"), ("--config", "small")
 COMMAND = [sys.executable, "-m", "openane"]
 
@@ -68,10 +67,9 @@ def test_a_model_runs_on_the_rtl_and_is_checked_and_reported(capsys):
 
 
 @pytest.mark.ci
-@needs_shared
 def test_apples_sigmoid_prints_what_silicon_gave(capsys):
     np.save("three.npy", np.full(77, 3))
-    done = openane(capsys, "run", APPLE / "sigmoid77.hwx", "--input", "three.npy", "--check")
+    done = openane(capsys, "run", published_program("sigmoid77"), "--input", "three.npy", "--check")
     assert done.status == 0 and done.out.count("0.95264") == 77 and "16 x 128" in done.out
 
 
@@ -93,11 +91,10 @@ def test_random_inputs_are_announced_and_seeded(capsys):
     assert "random" in runs[0].err and runs[0].out == runs[1].out != runs[2].out
 
 
-@needs_shared
 def test_saturation_is_counted_for_each_task(capsys):
     np.save("large.npy", np.full(3, 6000))
     arguments = ["--input", "large.npy", "--report", "r.json"]
-    done = openane(capsys, "run", APPLE / "conv1x1_3x3ch.anec", *GOLDEN, *arguments)
+    done = openane(capsys, "run", published_program("conv1x1_3x3ch"), *GOLDEN, *arguments)
     assert done.status == 0 and "saturated 3 accumulators and wrote 3 infinities" in done.err
     [task] = report()["tasks"]
     assert (task["saturated"], task["infinite"], task["cycles"]) == (3, 3, None)
@@ -127,11 +124,8 @@ def test_a_batch_gives_the_same_on_several_processes(capsys, backend):
         assert openane(capsys, "run", "m.onnx", *backend, *arguments, "--jobs", jobs).status == 0
         assert np.load("y.npy")[:, 0, 0, 0, 0].tolist() == [0, 18, 36, 54, 72]
         results.append(report())
-    assert [(each["batch"], each["macs"]) for each in results] == [(5, 5 * 4 * 16 * 18)] * 2
-    for key in ("saturated", "compute_cycles", "source_bytes"):
-        assert [t[key] for t in results[0]["tasks"]] == [t[key] for t in results[1]["tasks"]]
-    # The bus arbiter remembers whose turn it was, which can move a run by a cycle.
-    assert results[0]["cycles"] == pytest.approx(results[1]["cycles"], abs=5)
+    assert (results[0]["batch"], results[0]["macs"]) == (5, 5 * 4 * 16 * 18)
+    assert results[0] == results[1]
 
 
 @pytest.mark.ci
@@ -201,10 +195,10 @@ def test_inspect_shows_tensors_tasks_and_extensions(capsys):
     assert sum(task["macs"] for task in got["tasks"]) == got["macs"] == 4 * 16 * 18
 
 
-@needs_shared
 def test_inspect_decodes_apples_program(capsys):
-    assert "our extensions" not in openane(capsys, "inspect", APPLE / "relu77.hwx").out
-    [task] = json.loads(openane(capsys, "inspect", APPLE / "relu77.hwx", "--json").out)["tasks"]
+    program = published_program("relu77")
+    assert "our extensions" not in openane(capsys, "inspect", program).out
+    [task] = json.loads(openane(capsys, "inspect", program, "--json").out)["tasks"]
     assert (task["operation"], task["words"], task["fields"]["win"]) == ("bypass, ReLU", 157, 77)
 
 

@@ -16,8 +16,8 @@ from openane.isa.registers import BARS, TM, Cause, Extra
 from openane.runtime.driver import Driver
 from openane.runtime.inputs import random_inputs
 from openane.sim import tools
-from testbenches.stimulus.shared import ROOT, SHARED, needs_shared
-from testbenches.tools.command_line import write_model
+from testbenches.stimulus.shared import ROOT, SHARED, needs_shared, published_program
+from testbenches.tools.command_line import refusal, write_model
 from testbenches.tools.simulators import need
 from tests.ip.c_driver import (
     BAD_REQUEST,
@@ -31,7 +31,7 @@ from tests.ip.c_driver import (
     registers_of,
 )
 
-APPLE = ["relu77", "sigmoid77", "add64", "mul64_macos26", "conv1x1_3x3ch", "fc_3to2_bias"]
+APPLE = ["relu77", "sigmoid77", "add64", "conv1x1_3x3ch", "fc_3to2_bias"]
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +80,27 @@ def test_the_c_driver_runs_the_demo(driver, engine):
     check_run(driver, engine, demo_program())
 
 
-@needs_shared
 @pytest.mark.parametrize("name", APPLE)
 def test_the_c_driver_runs_apples_programs(driver, engine, name):
-    check_run(driver, engine, openane.load(SHARED / "programs" / "apple" / f"{name}.hwx"))
+    check_run(driver, engine, openane.load(published_program(name)))
+
+
+@needs_shared
+def test_the_c_driver_runs_a_program_of_a_recent_compiler(driver, engine):
+    check_run(driver, engine, openane.load(SHARED / "programs" / "apple" / "mul64_macos26.hwx"))
+
+
+@pytest.mark.parametrize("name", ["openane.v", "openane.f", "memories.csv", "openane.h"])
+def test_a_file_that_cannot_be_written_is_refused_before_generating(
+    capsys, tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr("openane.cli.commands.generate.verilog_file", pytest.fail)
+    (tmp_path / name).mkdir()
+    assert f"{name}: it is not a regular file" in refusal(
+        capsys, "generate", "--split", "-o", tmp_path
+    )
+    assert "cannot start" in refusal(capsys, "generate", "--prefix", "a/b", "-o", tmp_path / "new")
+    assert os.listdir(tmp_path) == [name]
 
 
 def test_the_c_driver_reports_what_goes_wrong(driver, engine):

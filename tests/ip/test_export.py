@@ -17,10 +17,12 @@ from openane.demo.network import demo_digits, demo_program
 from openane.golden.device import GoldenDevice
 from openane.ip.export import exported_files
 from openane.isa.config import CONFIGS
+from openane.isa.layers import convolution_task, elementwise_task, one_task_program
+from openane.isa.task import Element
 from openane.runtime.inputs import random_inputs
 from openane.sim import tools
 from testbenches.stimulus.onnx_models import Network
-from testbenches.stimulus.shared import SHARED, needs_shared
+from testbenches.stimulus.shared import SHARED, needs_shared, published_program
 from testbenches.tools.command_line import openane, refusal, write_model
 from testbenches.tools.simulators import need
 from tests.ip.c_driver import BAD_REQUEST, OK, registers_of
@@ -92,11 +94,10 @@ def test_the_testbench_passes_and_fails_on_each_kind_of_damage(exported, tmp_pat
     check_fails(folder, target, "too short")
 
 
-@needs_shared
 @pytest.mark.ci
 def test_one_of_apples_programs_passes(tmp_path):
     need(tools.ICARUS)
-    program = SHARED / "programs" / "apple" / "conv1x1_3x3ch.hwx"
+    program = published_program("conv1x1_3x3ch")
     assert main(["export", str(program), "--config", "small", "-o", str(tmp_path)]) == 0
     check_passes(tmp_path, "make", "icarus")
 
@@ -228,6 +229,16 @@ def test_a_batch_exports_its_first_item(capsys, tmp_path):
     done = openane(capsys, "export", model, *given, "--config", "small", "-o", tmp_path / "out")
     assert done.status == 0 and "batch of 3" in done.err
     assert (tmp_path / "out" / "expected.hex").read_text().split() == ["4c80"] * 36  # 18
+
+
+def test_an_export_warns_and_refuses_as_a_run_does():
+    program = one_task_program(convolution_task((1, 2, 1, 1), 1), weights=np.ones(2, "f2"))
+    with pytest.warns(package.Caution, match="saturated 1 accumulators"):
+        files = exported_files(program, CONFIGS["small"], {"x": np.full(2, 30000)})
+    assert files["expected.hex"] == "7c00\n"
+    of_bytes = one_task_program(elementwise_task((1, 1, 1, 2), source1_type=Element.BYTE))
+    with pytest.raises(package.InputError, match="needs the option int8"):
+        exported_files(of_bytes, CONFIGS["tiny"], {"x": np.ones(2)})
 
 
 def test_bad_input_leaves_no_files(capsys, tmp_path):

@@ -1,8 +1,6 @@
-"""Descriptors, coefficient streams, sizes and containers."""
+"""Descriptors, coefficient streams, extensions and configurations."""
 
 import struct
-from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,28 +8,13 @@ import pytest
 
 import openane
 from openane import Config, InputError
-from openane.formats.containers import parse
 from openane.isa.coefficients import pack_streams, passes
 from openane.isa.config import load_config
 from openane.isa.descriptor import decode, encode
 from openane.isa.extensions import EXTENSIONS, extensions_used
-from openane.isa.files import atomic_path, check_outputs
 from openane.isa.layers import convolution_task, elementwise_task, one_task_program
-from openane.isa.task import FIELDS, OpMode, Post, Task, TaskType
+from openane.isa.task import OpMode, Post, Task, TaskType
 from testbenches.stimulus.program_generator import generate
-from testbenches.stimulus.shared import SHARED, needs_shared
-
-APPLE = SHARED / "programs" / "apple"
-
-
-def test_no_two_fields_share_a_bit():
-    owners = Counter(
-        (field.address + 4 * index, field.low + bit)
-        for field in FIELDS.values()
-        for index in range(field.count)
-        for bit in range(field.width)
-    )
-    assert max(owners.values()) == 1
 
 
 def test_descriptors_have_apples_sizes_and_survive_a_round_trip():
@@ -101,81 +84,14 @@ def test_each_extension_is_detected_by_itself():
     assert {*tasks, *extensions_used(short)} == {each.name for each in EXTENSIONS}
 
 
-def test_other_bad_sizes():
+def test_a_bad_configuration_is_refused():
     with pytest.raises(InputError, match="unknown configuration 'huge'"):
         load_config("huge")
     with pytest.raises(InputError, match="l2_bytes"):
         Config(l2_bytes=1 << 30)
 
 
-@pytest.mark.parametrize("contents", [b"", b"hello", bytes(5000), b"\xcf\xfa\xed\xfe" + bytes(99)])
-def test_a_foreign_file_is_refused(tmp_path, contents):
-    (tmp_path / "p.hwx").write_bytes(contents)
-    with pytest.raises(InputError, match=r"p\.hwx: (the file is empty|it is not a \.hwx)"):
-        openane.load(tmp_path / "p.hwx")
-
-
-def test_a_missing_file_or_a_folder_is_refused(tmp_path):
-    for path in (tmp_path, tmp_path / "missing.hwx"):
-        with pytest.raises(InputError, match="cannot read"):
-            openane.load(path)
-
-
-def test_another_chips_program_is_refused():
-    with pytest.raises(InputError, match=r"another chip .*subtype 5"):
-        parse(struct.pack("<8I", 0xBEEFFACE, 0x80, 5, 2, 0, 0, 0x200000, 0))
-
-
-@needs_shared
-@pytest.mark.parametrize("name", ["sigmoid77.hwx", "concat16400.hwx", "conv1x1_3x3ch.anec"])
-def test_a_truncated_file_is_refused_or_lost_nothing(name):
-    contents = (APPLE / name).read_bytes()
-    whole, refused = parse(contents), 0
-    for length in [*range(64), *range(64, len(contents), 97)]:
-        try:
-            assert parse(contents[:length]) == whole
-        except InputError:
-            refused += 1
-    assert refused > 100
-
-
-@needs_shared
-@pytest.mark.parametrize("name", ["fc_3to2_bias.hwx", "conv1x1_3x3ch.anec"])
-def test_a_damaged_file_runs_or_gets_one_of_our_errors(name):
-    contents, rng, ran = (APPLE / name).read_bytes(), np.random.default_rng(0), 0
-    words = np.flatnonzero(np.frombuffer(contents, "<u4", len(contents) // 4))
-    for _ in range(300):
-        damaged = bytearray(contents)
-        damaged[4 * rng.choice(words) + rng.integers(4)] ^= 1 << rng.integers(8)
-        with suppress(openane.Error), openane.Engine("golden") as engine:
-            program = parse(bytes(damaged))
-            engine.run(program, {each.name: np.ones(each.shape) for each in program.inputs})
-            ran += 1
-    assert 0 < ran < 300
-
-
 def test_a_chain_shorter_than_claimed_is_refused():
     program = replace(one_task_program(elementwise_task((1, 1, 1, 1))), task_count=2)
     with pytest.raises(InputError, match="the chain ends after task 0"):
         openane.Engine("golden").run(program, [1])
-
-
-def test_an_interrupted_write_leaves_the_old_file(tmp_path):
-    (path := tmp_path / "y.npz").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_path(path) as scratch:
-        scratch.write_text("half")
-        raise KeyboardInterrupt
-    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
-
-
-def test_outputs_are_checked_ahead(tmp_path):
-    (read := tmp_path / "x.npy").touch()
-    (link := tmp_path / "link.npy").symlink_to(read)
-    for outputs, message in [
-        ([link], "also reads"),
-        ([tmp_path / "a", tmp_path / "a"], "also reads or writes"),
-        ([tmp_path], "not a regular file"),
-        ([tmp_path / "no" / "y.npz"], "folder does not exist"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            check_outputs(outputs, [read])

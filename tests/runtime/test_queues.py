@@ -1,5 +1,7 @@
 """Queues, slots and events, through the runtime and the firmware's ring, on both engines."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -105,6 +107,12 @@ def test_misuse_is_refused(digits, filters):
             "bind the ports": lambda: runtime.submit(loaded, {}),
             "another shape": lambda: runtime.submit(
                 loaded, buffers | {"digit": other.buffers["x"]}
+            ),
+            "by name": lambda: runtime.submit(loaded, list(buffers)),
+            "`load` has returned": lambda: runtime.submit(digits, buffers),
+            "runtime's `load`": lambda: runtime.buffer(digits, "digit"),
+            "two ports are named 'digit'": lambda: runtime.load(
+                replace(digits, outputs=(replace(digits.outputs[0], name="digit"),))
             ),
             "no port 'z'": lambda: runtime.buffer(loaded, "z"),
             "has shape": lambda: buffers["digit"].write(np.zeros(3)),

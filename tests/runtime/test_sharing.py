@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import psutil
@@ -72,7 +73,7 @@ def test_a_program_is_saved_and_loaded_from_bytes(tmp_path):
 
 
 def test_a_cancelled_tool_takes_its_children_with_it(tmp_path):
-    command, cancelled = ["sh", "-c", "sleep 600 & echo $! > a; mv a pid; wait"], tools.Event()
+    command, cancelled = ["sh", "-c", "sleep 600 & echo $! > a; mv a pid; wait"], Event()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(tools.run, command, tmp_path, cancelled)
         while not (tmp_path / "pid").exists():

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
-from openane import Engine, InputError
+from openane import Engine, InputError, Runtime
 from openane.isa.layers import elementwise_task, one_task_program
 from openane.isa.task import TaskType
 from testbenches.stimulus.gpt2_reference import TEXT, reference_logits
@@ -68,6 +69,22 @@ def test_mistakes_are_named():
     engine.load(program)
     with pytest.raises(InputError, match="session has ended"):
         session.run([1])
+
+
+def test_every_way_in_refuses_an_index_that_the_model_lacks():
+    net = Network()
+    index = net.input(1, name="index", kind=TensorProto.INT64)
+    program = compile_proto(net.model(net.Gather(np.arange(5.0), index, name="y")))
+    with Engine("golden") as engine, Runtime("golden") as runtime:
+        session = engine.session(program, {"index": "y"})
+        for give in (
+            lambda x: session.write("index", x),
+            runtime.buffer(runtime.load(program), "index").write,
+            lambda x: engine.run(program, x),
+        ):
+            give([4])
+            with pytest.raises(InputError, match="has the integer 5, but"):
+                give([5])
 
 
 def tiny_gpt2():

@@ -1,18 +1,17 @@
-"""Waveforms, the cache, the embedded simulator, and what happens when tools are missing."""
+"""The two simulators, and what happens when tools are missing."""
 
-import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from openane import Caution, Engine, ToolError
 from openane.demo.network import demo_digits, demo_program
-from openane.isa.layers import describe, elementwise_task, one_task_program
-from openane.sim import build, cache, tools
-from testbenches.tools.command_line import openane, refusal
+from openane.isa.descriptions import describe
+from openane.isa.layers import elementwise_task, one_task_program
+from openane.sim import build, tools
+from testbenches.tools.command_line import openane
 from testbenches.tools.simulators import need
 from testbenches.tools.waves import Waves
 
@@ -75,46 +74,6 @@ def test_an_old_or_broken_verilator_is_named(no_tools):
         tools._identify.cache_clear()
         with pytest.raises(ToolError, match=words):
             tools.VERILATOR.find()
-
-
-class TestCache:
-    @pytest.fixture(autouse=True)
-    def folder(self, monkeypatch, tmp_path):
-        monkeypatch.setenv("OPENANE_CACHE", str(tmp_path))
-
-    def test_an_entry_is_made_once_even_by_two_at_a_time(self):
-        made = []
-
-        def make():
-            made.append(subprocess.run([sys.executable, "-c", ""]))
-            return b"whole"
-
-        with ThreadPoolExecutor(2) as pool:
-            first, second = pool.map(lambda _: cache.cached("a", make, print), range(2))
-        assert (first, len(made), first.read_bytes()) == (second, 1, b"whole")
-
-    def test_a_damaged_entry_is_made_again(self):
-        cache.cached("a", lambda: b"whole", print).write_bytes(b"who")
-        assert cache.cached("a", lambda: b"again", print).read_bytes() == b"again"
-
-    def test_an_interrupted_build_leaves_no_entry(self):
-        def interrupted():
-            raise KeyboardInterrupt
-
-        with pytest.raises(KeyboardInterrupt):
-            cache.cached("a", interrupted, print)
-        assert cache.cached("a", lambda: b"whole", print).read_bytes() == b"whole"
-
-    def test_the_least_recently_used_entries_go(self, monkeypatch):
-        monkeypatch.setattr(cache, "MOST_ENTRIES", 2)
-        a, b = (cache.cached(name, bytes, print) for name in "ab")
-        os.utime(b, (0, 0))
-        assert cache.cached("c", bytes, print).exists() and a.exists() and not b.exists()
-
-    def test_an_unusable_folder_is_named(self, monkeypatch, tmp_path, capsys):
-        (tmp_path / "file").touch()
-        monkeypatch.setenv("OPENANE_CACHE", str(tmp_path / "file"))
-        assert "set OPENANE_CACHE" in refusal(capsys, "generate", "-o", tmp_path, "--unit", "lut")
 
 
 def test_another_cpp_library_loads_after_the_simulator():

@@ -8,13 +8,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from openane.analysis.comparison import (
-    LayerError,
-    compare_layers,
-    graph_reference,
-    is_filled,
-    uses_fills,
-)
+from openane.analysis.comparison import LayerError, compare_layers, is_filled, uses_fills
+from openane.analysis.references import graph_reference
 from openane.compiler import check_form
 from openane.compiler.backend.emission import Probe
 from openane.compiler.dump import clear, dump_files

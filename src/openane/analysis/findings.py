@@ -94,8 +94,9 @@ def _cures(
     model: Model, samples: Samples, found: list[Hazard]
 ) -> tuple[float | None, list[str | None]]:
     """Our engine's error, and what spares it each hazard, if the outputs behind it are right."""
+    config = Config()
     try:
-        program, probes = build(model, config := Config(), samples, probed=True)
+        program, probes = build(model, config, samples, probed=True)
         outputs = golden_outputs(program, config, samples)
     except InputError as error:
         caution(f"Which of our rewrites help is unknown, since it does not compile: {error}")

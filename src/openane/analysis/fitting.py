@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
+from openane.fpga.resources import ECP5_85F, excess
 from openane.isa.config import CONFIGS, FULL_L2_BYTES, KIB, OPTIONS, Config
 from openane.timing.area import Area, estimate_area
 
@@ -30,13 +31,12 @@ _ARTIX = {"share": 0.8, "per_lut4": 0.7}
 FPGAS = {
     "ecp5-25f": Fpga(24_288, 56, 28, 0.8),
     "ecp5-45f": Fpga(43_848, 108, 72, 0.7),
-    "ecp5-85f": Fpga(83_640, 208, 156, 0.66),
+    "ecp5-85f": Fpga(ECP5_85F.luts, ECP5_85F.block_rams, ECP5_85F.dsps, 0.66),
     "artix7-35t": Fpga(20_800, 100, 90, **_ARTIX),
     "artix7-100t": Fpga(63_400, 270, 240, **_ARTIX),
     "artix7-200t": Fpga(134_600, 730, 740, **_ARTIX),
 }
 """Block RAMs are of 18 kbit."""
-_RESOURCES = ("LUT4s", "block RAMs", "DSP blocks")
 _PLAIN: dict[str, Any] = dict.fromkeys(OPTIONS, False)
 _L2_SIZES = [FULL_L2_BYTES >> halvings for halvings in range(10)]
 _USEFUL_KMEM, _SMALL_KMEM = 16 * KIB, 4 * KIB
@@ -44,8 +44,7 @@ _USEFUL_KMEM, _SMALL_KMEM = 16 * KIB, 4 * KIB
 
 def shortage(config: Config, fpga: Fpga) -> str | None:
     """What the FPGA has too little of, if anything."""
-    needs = zip(_RESOURCES, estimate_area(config), fpga.room(), strict=True)
-    return ", ".join(f"{x:,} {name} of {most:,}" for name, x, most in needs if x > most) or None
+    return excess(estimate_area(config), fpga.room()) or None
 
 
 def candidates(fpga: Fpga, bus_bits: int) -> list[Config]:

@@ -53,8 +53,10 @@ def hazards(graph: Graph, sample: Mapping[str, np.ndarray]) -> Iterator[Hazard]:
             masked.add(node)
         with np.errstate(all="ignore"):
             found = [*sinking.follow(node, sources, value), *_in_constants(node)]
-            found += _in_tensor(node, value, node in masked) if _is_stored(node) else ()
-            found += _in_sums(node, sources) if _is_sum(node) else ()
+            if _is_stored(node):
+                found += _in_tensor(node, value, node in masked)
+            if _is_sum(node):
+                found += _in_sums(node, sources)
         yield from found
 
 
@@ -131,9 +133,11 @@ def _in_constants(node: Node) -> Iterator[Hazard]:
 
 
 def _in_tensor(node: Node, value: np.ndarray, is_masked: bool) -> Iterator[Hazard]:
+    if isinstance(node.op, Constant):  # `_in_constants` has it
+        return
     sizes = np.abs(value)
     is_beyond = (sizes >= _FP16_LIMIT) & ((sizes < FILL_LEVEL) | (not is_masked))
-    yield from () if isinstance(node.op, Constant) else _beyond(OVERFLOW, node, sizes, is_beyond)
+    yield from _beyond(OVERFLOW, node, sizes, is_beyond)
 
 
 def _relative(got: np.ndarray, wanted: np.ndarray) -> float:

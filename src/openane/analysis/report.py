@@ -6,8 +6,8 @@ from typing import Any
 
 from openane.isa.chains import steps_of
 from openane.isa.config import Config
+from openane.isa.descriptions import describe
 from openane.isa.extensions import extensions_used
-from openane.isa.layers import describe
 from openane.isa.program import Program
 from openane.isa.registers import COUNTERS, Counters
 from openane.timing.traffic import memory_bandwidth

@@ -8,7 +8,8 @@ from openane.analysis.footprint import has_constants, weight_form
 from openane.analysis.report import Report, Row, by_layer
 from openane.isa.chains import steps_of
 from openane.isa.config import Config
-from openane.isa.layers import is_copy
+from openane.isa.descriptions import is_copy
+from openane.isa.noted_inputs import noted
 from openane.isa.program import SCRATCH_BAR, Program
 from openane.isa.task import OpMode, Task
 from openane.isa.text import counted
@@ -24,30 +25,42 @@ _LARGER = "give it more work at once, as a batch in --shape or more tokens"
 
 def summarise(program: Program, config: Config, tasks: Sequence[Row]) -> Report:
     """Where `tasks` have no cycles, the cycle model's are taken. The causes are always its."""
+    rows = _classified(program, config, tasks)
+    total, kinds = max(1, sum(row["cycles"] for row in rows)), _cycles_by_kind(rows)
+    layers = [layer for layer in by_layer(rows, ["cycles"]) if layer["cycles"]]
+    dearest = []
+    for layer in sorted(layers, key=lambda x: -x["cycles"])[:DEAREST]:
+        row = _dearest_task(layer["tasks"])
+        cause, advice = _explained(program, program.tasks[row["task"]], row, config)
+        figures = {"cycles": layer["cycles"], "share": layer["cycles"] / total}
+        words = {"kind": row["kind"], "cause": cause, "advice": advice}
+        dearest.append({"name": layer["name"]} | figures | words)
+    shares = [{"kind": x, "cycles": n, "share": n / total} for x, n in kinds.most_common() if n]
+    return {"kinds": shares, "dearest": dearest}
+
+
+def _classified(program: Program, config: Config, tasks: Sequence[Row]) -> list[Row]:
+    """Each task's row with its `kind` of work, the cycle model's `guess` and its `cycles`."""
     rows, guesses = [dict(each) for each in tasks], estimate_program(program, config)
     for row, guess in zip(rows, guesses, strict=True):
         row["cycles"] = guess.cycles if row["cycles"] is None else row["cycles"]
-    noted, every = program.notes.get("work"), program.tasks
+    work, every = noted(program.notes, "work"), program.tasks
     for numbers in steps_of(every):  # a chain's cycles are those of its task that multiplies most
         main = max(numbers, key=lambda number: every[number].macs)
         cycles = sum(rows[number]["cycles"] for number in numbers)
         for number in numbers:
             row = rows[number]
-            whole = noted.get(row["layer"]) if isinstance(noted, dict) else None
-            row["kind"], row["guess"] = _kind(program, every[number], whole), guesses[numbers[0]]
-            row["cycles"] = cycles * (number == main)
-    total, kinds = max(1, sum(row["cycles"] for row in rows)), Counter[str]()
+            row["kind"] = _kind(program, every[number], work.get(row["layer"]))
+            row["guess"] = guesses[numbers[0]]
+            row["cycles"] = cycles if number == main else 0
+    return rows
+
+
+def _cycles_by_kind(rows: Sequence[Row]) -> Counter[str]:
+    spent = Counter[str]()
     for row in rows:
-        kinds[row["kind"]] += row["cycles"]
-    dearest = []
-    for layer in sorted(by_layer(rows, ["cycles"]), key=lambda x: -x["cycles"])[:DEAREST]:
-        main_row = _dearest_task(layer["tasks"])
-        cause, advice = _explained(program, every[main_row["task"]], main_row, config)
-        figures = {"cycles": layer["cycles"], "share": layer["cycles"] / total}
-        words = {"kind": main_row["kind"], "cause": cause, "advice": advice}
-        dearest += [{"name": layer["name"]} | figures | words] if layer["cycles"] else []
-    shares = [{"kind": x, "cycles": n, "share": n / total} for x, n in kinds.most_common() if n]
-    return {"kinds": shares, "dearest": dearest}
+        spent[row["kind"]] += row["cycles"]
+    return spent
 
 
 def summary_blocks(summary: Report) -> list[Block]:
@@ -73,9 +86,7 @@ def _cause(layer: Row, advice: list[str]) -> str:
 
 def _dearest_task(tasks: Sequence[Row]) -> Row:
     """Of the kind that takes a layer longest."""
-    spent = Counter[str]()
-    for row in tasks:
-        spent[row["kind"]] += row["cycles"]
+    spent = _cycles_by_kind(tasks)
     return max(tasks, key=lambda row: (spent[row["kind"]], row["cycles"]))
 
 
@@ -115,7 +126,7 @@ def _explained(program: Program, task: Task, row: Row, config: Config) -> tuple[
         return f"uses no lanes; {config.result_width} values a cycle at most", None
     if task.unicast:
         advice = "use an ordinary convolution where there are few channels"
-        return "cores share no inputs, so most wait", advice * (task.cout <= config.cores) or None
+        return "cores share no inputs, so most wait", advice if task.cout <= config.cores else None
     if task.cout * task.phases < config.cores:
         return f"{task.cout} of {config.cores} cores have an output channel", None
     if bound == "output":

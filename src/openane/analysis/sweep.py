@@ -90,10 +90,8 @@ def write_plot(path: Path, rows: Sequence[Row]) -> None:
     area.set(xscale="log", yscale="log", xlabel="LUT4s (estimated)", ylabel="Cycles")
     area.set_title("Ringed: the Pareto front", fontsize=9)
     area.grid(alpha=0.3)
-    lanes, labels = (
-        sorted({row["total_lanes"] for row in rows}),
-        [printable(x["size"]) for x in rows],
-    )
+    lanes = sorted({row["total_lanes"] for row in rows})
+    labels = [printable(row["size"]) for row in rows]
     if macs := rows[0]["macs"]:
         time.plot(lanes, [macs / each for each in lanes], "k--", linewidth=1)
         labels.append("every lane always busy")

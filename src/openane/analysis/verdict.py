@@ -8,15 +8,8 @@ import numpy as np
 
 from openane.analysis.accuracy import TOLERANCE, batch_error, squares
 from openane.analysis.answers import Answer, Block, Table, shortened
-from openane.analysis.comparison import (
-    LayerError,
-    Outputs,
-    Reference,
-    compare_layers,
-    graph_reference,
-    onnxruntime_reference,
-    uses_fills,
-)
+from openane.analysis.comparison import LayerError, Outputs, compare_layers, uses_fills
+from openane.analysis.references import Reference, graph_reference, onnxruntime_reference
 from openane.analysis.report import Row
 from openane.analysis.subjects import Given, open_model
 from openane.compiler import check_form
@@ -177,9 +170,10 @@ def _blame(behind: Graph, layers: Sequence[LayerError], tolerance: float) -> tup
         before = max((errors[source] for source in node.inputs), default=0.0)
         errors[node] = after = measured.get(node.tensor, before)
         # An error that is large already may grow by any amount, and that is no news.
-        steps.append((before <= tolerance, after - before, before, after, node.layer))
-    _, growth, before, after, layer = max(steps, key=lambda x: (x[0] and x[3] > tolerance, x[1]))
-    if growth <= 0:
+        rank = (before <= tolerance < after, after - before)
+        steps.append((rank, before, after, node.layer))
+    _, before, after, layer = max(steps, key=lambda step: step[0])
+    if after <= before:
         return nodes[-1].layer, "gives values that fp16 cannot hold"
     return layer, f"loses precision, from a relative error of {before:.2%} to {after:.2%}"
 

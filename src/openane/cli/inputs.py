@@ -51,10 +51,8 @@ def _wanted(
     if not is_model(options.file):
         program = load(options.file)
         of_bytes = {each.name: "RGB" for each in program.inputs if each.dtype == "uint8"}
-        return {x.name: x.shape for x in program.inputs}, {
-            **of_bytes,
-            **noted(program.notes, "pictures"),
-        }
+        colours = {**of_bytes, **noted(program.notes, "pictures")}
+        return {each.name: each.shape for each in program.inputs}, colours
     from openane.compiler.frontends import read_model  # only those who compile wait for these
     from openane.compiler.frontends.input_shapes import InputSizes
     from openane.compiler.frontends.part import Part

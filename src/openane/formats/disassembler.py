@@ -19,10 +19,10 @@ from openane.formats.spelling import (
     spelt,
     table_layout,
 )
+from openane.isa.descriptions import describe
 from openane.isa.descriptor import HEADER_WORDS, split
 from openane.isa.errors import InputError
 from openane.isa.files import PathLike, atomic_path, check_outputs, make_folder
-from openane.isa.layers import describe
 from openane.isa.program import CONSTANTS_BAR, STREAM_BAR, Program
 from openane.isa.table_record import TABLE_HALFWORDS
 from openane.isa.task import NEURAL_BLOCK, PACKETS, PLANAR_BLOCK, Task

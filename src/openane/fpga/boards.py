@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from openane.fpga.memory_port import BUS_BITS
-from openane.fpga.resources import Resources
+from openane.fpga.resources import ECP5_85F, Resources, excess
 from openane.fpga.ulx3s import Ulx3sTop
 from openane.isa.config import LANE_ROWS, Config
 from openane.isa.errors import InputError, ToolError
@@ -44,15 +44,9 @@ class Board:
             )
 
     def check_fit(self, config: Config, used: Resources, verb: str = "needs") -> None:
-        lacking = [
-            f"{count:,} {name} of {limit:,}"
-            for (name, count), limit in zip(used.by_name().items(), self.capacity, strict=True)
-            if count > limit
-        ]
-        if lacking:
+        if lacking := excess(used, self.capacity):
             raise InputError(
-                f"configuration '{config.name}' does not fit the {self.part}: "
-                f"it {verb} {', '.join(lacking)}"
+                f"configuration '{config.name}' does not fit the {self.part}: it {verb} {lacking}"
             )
 
 
@@ -61,7 +55,7 @@ BOARDS = {
         "ulx3s",
         "ECP5-85F",
         "--85k --package CABGA381 --speed 6",
-        Resources(luts=83_640, flip_flops=83_640, block_rams=208, dsps=156),
+        ECP5_85F,
         ("ulx3s", "ULX3S_85F_Platform"),
         Ulx3sTop,
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 NAMES = ("LUT4s", "flip-flops", "block RAMs", "DSP blocks")
 
@@ -26,3 +26,16 @@ class Resources(NamedTuple):
 
     def by_name(self) -> dict[str, int]:
         return dict(zip(NAMES, self, strict=True))
+
+
+ECP5_85F = Resources(luts=83_640, flip_flops=83_640, block_rams=208, dsps=156)
+
+
+def excess(needed: Any, available: Any) -> str:
+    """What is needed beyond what there is, in words. Both are named tuples of some `Resources`."""
+    names, limits = dict(zip(Resources._fields, NAMES, strict=True)), available._asdict()
+    return ", ".join(
+        f"{count:,} {names[key]} of {limits[key]:,}"
+        for key, count in needed._asdict().items()
+        if count > limits[key]
+    )

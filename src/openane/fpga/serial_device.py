@@ -8,6 +8,7 @@ from typing import Any
 
 from openane.fpga import protocol
 from openane.fpga.protocol import HEADER, MOST_WORDS, Operation, Status
+from openane.isa.device import check_access
 from openane.isa.errors import EngineFault, InputError, ToolError
 
 ATTEMPTS = 8
@@ -48,12 +49,12 @@ class SerialDevice:
         self._size = size
 
     def read_memory(self, address: int, size: int) -> bytes:
-        self._check_range(address, size)
+        check_access(address, size, self._size)
         first, end = address // 4, -(-(address + size) // 4)
         return self.read_words(4 * first, end - first)[address % 4 :][:size]
 
     def write_memory(self, address: int, data: bytes) -> None:
-        self._check_range(address, len(data))
+        check_access(address, len(data), self._size)
         # The link moves whole words, so the bytes around the ends are read and written back.
         if before := address % 4:
             data, address = self.read_memory(address - before, before) + data, address - before
@@ -78,10 +79,6 @@ class SerialDevice:
 
     def close(self) -> None:
         self._port.close()
-
-    def _check_range(self, address: int, size: int) -> None:
-        if not 0 <= address <= address + size <= self._size:
-            raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")
 
     def _greet(self) -> int:
         try:

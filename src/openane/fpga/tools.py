@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from openane.isa.errors import ToolError
+from openane.isa.files import search_path
 
 NAMES = ("yosys", "nextpnr-ecp5", "ecppack")
 _LINES_SHOWN = 8
@@ -15,12 +15,10 @@ _LINES_SHOWN = 8
 
 def find(name: str) -> str:
     """The program that the environment names, as for Amaranth, or a native one, or YoWASP's."""
-    beside = [Path(sys.prefix, "tools", "bin"), Path(sys.prefix, "bin")]
-    folders = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, beside)])
     variable = name.upper().replace("-", "_")
     chosen = os.environ.get(variable)
     for candidate in [chosen] if chosen else [name, f"yowasp-{name}"]:
-        if found := shutil.which(candidate, path=folders):
+        if found := shutil.which(candidate, path=search_path()):
             return os.path.abspath(found)
     if chosen:
         raise ToolError(f"{variable} names {chosen}, which is not a program")

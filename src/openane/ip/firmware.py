@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from openane.ip.image import Image
-from openane.isa.noted_inputs import noted
+from openane.isa.noted_inputs import integer_range
 from openane.isa.program import Program, Tensor
 from openane.isa.task import RADIX
 from openane.isa.views import MEMORY_ALIGNMENT
@@ -108,10 +108,8 @@ def _tensor_table(kind: str, tensors: tuple[Tensor, ...], program: Program, imag
 def _limits(tensor: Tensor, program: Program) -> tuple[int, int]:
     largest = np.iinfo(np.int32).max
     least, most = INTEGER_RANGES.get(tensor.dtype, (-largest, largest))
-    match noted(program.notes, "integers").get(tensor.name):
-        case [int(low), int(high)]:
-            return max(least, low), min(most, high)
-    return least, most
+    low, high = integer_range(program.notes, tensor.name) or (least, most)
+    return max(least, low), min(most, high)
 
 
 def _sample_header(program: Program, inputs: Arrays, outputs: Arrays) -> str:

@@ -10,7 +10,7 @@ from openane.golden.device import GoldenDevice
 from openane.isa.config import Config
 from openane.isa.program import Program, Tensor
 from openane.isa.views import MEMORY_ALIGNMENT, round_up
-from openane.runtime.driver import Driver, Request
+from openane.runtime.driver import Completion, Driver, Request
 from openane.runtime.loader import bootstrap_descriptor, laid_out, request_for
 
 
@@ -54,10 +54,9 @@ def make_image(program: Program, inputs: Mapping[str, np.ndarray]) -> Image:
     return replace(image, contents=bytes(contents))
 
 
-def run_on_golden(image: Image, config: Config) -> GoldenDevice:
+def run_on_golden(image: Image, config: Config) -> tuple[GoldenDevice, Completion]:
     """The golden model after it has run the image at address 0."""
     device = GoldenDevice(config)
     device.map_memory(image.size)
     device.write_memory(0, image.contents)
-    Driver(device).execute(image.request)
-    return device
+    return device, Driver(device).execute(image.request)

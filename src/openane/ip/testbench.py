@@ -20,15 +20,17 @@ _PATIENCE, _LEAST_PATIENCE = 20, 100_000
 _VERILATOR = ["--binary", *(each for each in VERILATOR_FLAGS if each != "--no-timing")]
 _VERILATOR += ["-Wno-lint", "--timescale", "1ns/1ps"]
 
+_SOURCE_ENTRIES = "\n".join(f"      - {name}" for name in SOURCES)
+_DATA_ENTRIES = "\n".join(f"      - {name}: {{copyto: {name}}}" for name in DATA)
 FILESETS = f"""\
   testbench:
     files:
       - model.vh: {{is_include_file: true}}
-{"".join(f"      - {name}{chr(10)}" for name in SOURCES)}\
+{_SOURCE_ENTRIES}
     file_type: verilogSource
   data:
     files:
-{"".join(f"      - {name}: {{copyto: {name}}}{chr(10)}" for name in DATA)}\
+{_DATA_ENTRIES}
     file_type: user
 """
 TARGETS = """\

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from openane.isa.errors import InputError
+
 
 class Device(Protocol):
     """The golden model and every simulator offer this, so one driver serves them all."""
@@ -21,3 +23,9 @@ class Device(Protocol):
         """Let the engine work for a while, as the driver does between two polls."""
 
     def close(self) -> None: ...
+
+
+def check_access(address: int, size: int, mapped: int) -> None:
+    """Refuse an access by the host that leaves the `mapped` bytes of a device's memory."""
+    if not 0 <= address <= address + size <= mapped:
+        raise InputError(f"{size:,} bytes at {address:#x} are outside the device's memory")

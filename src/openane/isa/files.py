@@ -1,9 +1,10 @@
-"""Reading users' files and writing ours."""
+"""Reading users' files and writing ours, and where the cache and outside programs are."""
 
 import codecs
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -56,6 +57,13 @@ def cache_folder() -> Path:
     return Path(chosen or platformdirs.user_cache_dir("openane")).absolute()
 
 
+def search_path(*, own_first: bool = False) -> str:
+    """PATH, with this Python's scripts and the tools that set-up installs beside them."""
+    given = os.environ.get("PATH", os.defpath)
+    scripts, tools = str(Path(sys.prefix, "bin")), str(Path(sys.prefix, "tools", "bin"))
+    return os.pathsep.join([scripts, tools, given] if own_first else [given, tools, scripts])
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block finishes."""
@@ -93,8 +101,9 @@ def check_outputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike] = ()) 
             "its folder does not exist": not os.path.isdir(folder),
             "its folder is read-only": not os.access(folder, os.W_OK),
         }
-        if any(problems.values()):
-            raise InputError(f"cannot write {path}: {max(problems, key=problems.__getitem__)}")
+        for problem, applies in problems.items():
+            if applies:
+                raise InputError(f"cannot write {path}: {problem}")
         taken.add(target)
 
 

@@ -20,6 +20,14 @@ def optional_inputs(notes: Mapping[str, Any]) -> set[str]:
     return {*noted(notes, "optional"), *noted(notes, "state")}
 
 
+def integer_range(notes: Mapping[str, Any], name: str) -> tuple[int, int] | None:
+    """The least and the most that an input of integers may hold, if the program limits them."""
+    match noted(notes, "integers").get(name):
+        case [int(low), int(high)]:
+            return low, high
+    return None
+
+
 def completed(
     given: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]], notes: Mapping[str, Any]
 ) -> dict[str, Any]:

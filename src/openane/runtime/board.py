@@ -14,8 +14,7 @@ def open_board(port: str, expected: Config | None) -> tuple[SerialDevice, Config
     device = SerialDevice(port)
     try:
         config = _config_of(device, port)
-        if expected not in (None, config):
-            assert expected is not None
+        if expected is not None and expected != config:
             wanted = expected.settings()
             has = config.settings().items()
             listing = ", ".join(f"{key} = {value}" for key, value in has if value != wanted[key])

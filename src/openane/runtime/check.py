@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from openane.isa.config import Config
+from openane.isa.descriptions import describe
 from openane.isa.errors import Mismatch
-from openane.isa.layers import describe
 from openane.isa.program import Program
 from openane.runtime.inputs import Batch
 from openane.runtime.task_results import TaskResult, task_results

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from openane.isa.device import Device
 from openane.isa.errors import EngineFault
+from openane.isa.program import MAX_TASKS
 from openane.isa.registers import (
     COUNTERS,
     HEALTHY,
@@ -64,7 +65,7 @@ class Watch:
     def __init__(self) -> None:
         self._before, self._frozen = (0, 0), 0
 
-    def check(self, tasks: int, cycles: int, most_cycles: int, most_tasks: int = 1 << 16) -> None:
+    def check(self, tasks: int, cycles: int, most_cycles: int, most_tasks: int = MAX_TASKS) -> None:
         self._frozen = self._frozen + 1 if (tasks, cycles) == self._before else 0
         self._before = tasks, cycles
         if self._frozen > FROZEN_POLLS or cycles > most_cycles or tasks > most_tasks:
@@ -87,13 +88,13 @@ class Driver:
         """Run to the end. After an `EngineFault` the device is ready for the next run."""
         self._enqueue(request)
         self._push(request)
-        counters = self._poll(request, progress)
+        counters = self._poll(request.cycle_limit, request.task_count, progress)
         self._drain_events(TM.EVT0_COUNT)
         self._write(TM.IRQ_ACK, self._read(TM.IRQ_ACK) | 2)
         self._drain_events(TM.EVT1_COUNT)
         self._write(queue_register(QUEUE, TQ.STATUS), 0)
         if (cause := self._read(TM.ERROR1)) != HEALTHY:
-            raise _fault(cause, self._read(TM.ERROR2), self._read(TM.ERROR3))
+            raise self._recorded_fault(cause)
         return Completion(self.cycles(), tuple(counters))
 
     def submit(self, request: Request, queue: int, slot: int, nid: int) -> None:
@@ -117,13 +118,9 @@ class Driver:
         fault. The records of the tasks that did finish are dropped.
         """
         self._write(Extra.ABORT, pack(Extra.ABORT, on=1))
-        watch = Watch()
-        while not unpack(TM.STATUS, self._read(TM.STATUS))["idle"]:
-            self._device.wait()
-            watch.check(0, self.cycles(), Request.cycle_limit)
-        self._drain_log()
+        self._poll(Request.cycle_limit, MAX_TASKS)
         if (cause := self._read(TM.ERROR1)) == Cause.WATCHDOG:
-            raise _fault(cause, self._read(TM.ERROR2), self._read(TM.ERROR3))
+            raise self._recorded_fault(cause)
 
     def mask_interrupt(self, masked: bool) -> None:
         """Our extension: hold the interrupt low. Events are kept, and raise it again later."""
@@ -149,17 +146,23 @@ class Driver:
         self._write(TM.INFO, size | pack(TM.INFO, count=request.task_count))
         self._write(TM.PUSH, pack(TM.PUSH, slot=slot, queue=queue, priority=PRIORITIES[queue]))
 
-    def _poll(self, request: Request, progress: Progress | None) -> list[Counters]:
+    def _poll(
+        self, most_cycles: int, most_tasks: int, progress: Progress | None = None
+    ) -> list[Counters]:
+        """Wait until the engine is idle, and return the records that it has logged."""
         counters: list[Counters] = []
         watch = Watch()
         while not unpack(TM.STATUS, self._read(TM.STATUS))["idle"]:
             self._device.wait()
             counters += self._drain_log()
             tasks, cycles = len(counters), self.cycles()
-            watch.check(tasks, cycles, request.cycle_limit, request.task_count)
+            watch.check(tasks, cycles, most_cycles, most_tasks)
             if progress:
                 progress(tasks, cycles)
         return counters + self._drain_log()
+
+    def _recorded_fault(self, cause: int) -> EngineFault:
+        return _fault(cause, self._read(TM.ERROR2), self._read(TM.ERROR3))
 
     def _drain_log(self) -> list[Counters]:
         records = []

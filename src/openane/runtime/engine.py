@@ -14,21 +14,21 @@ from numpy.typing import ArrayLike
 
 from openane.golden.device import GoldenDevice
 from openane.isa.config import Config, load_config
+from openane.isa.descriptions import describe
 from openane.isa.device import Device
 from openane.isa.errors import EngineFault, InputError, caution
 from openane.isa.files import PathLike, as_path
-from openane.isa.layers import describe
 from openane.isa.noted_inputs import noted
 from openane.isa.program import Program
 from openane.isa.registers import COUNTERS, Counters
 from openane.runtime.check import check_run, check_tasks
 from openane.runtime.driver import Completion, DeviceHung, Driver, Progress
-from openane.runtime.inputs import Batch, Inputs, as_elements, make_batch
+from openane.runtime.inputs import Batch, Inputs, as_input, make_batch
 from openane.runtime.loader import LoadedProgram
 from openane.runtime.locking import exclusive
 from openane.runtime.preflight import check_program
 from openane.runtime.state import State
-from openane.runtime.troubles import troubled_tasks, troubles, verdict_on
+from openane.runtime.troubles import troubled_tasks, warn_of_troubles
 from openane.sim.waveforms import Trace
 
 if TYPE_CHECKING:
@@ -125,8 +125,7 @@ class Engine:
                 check_tasks(engine, golden, program, batch, 0 if batch.size else None)
                 check_run(result, golden.run(program, inputs))
         if self._warns:
-            for text in troubles(program, inputs, result, verdict_on(program, inputs, result)):
-                caution(text)
+            warn_of_troubles(program, inputs, result)
         return result
 
     @exclusive
@@ -238,9 +237,10 @@ class Engine:
         )
 
     def _release(self) -> None:
-        session, self._session, self._loaded = self._session, None, None
-        if session is not None:
-            session[0].close()
+        opened, self._session, self._loaded = self._session, None, None
+        if opened is not None:
+            device, _ = opened
+            device.close()
 
     def _reporter(self, loaded: LoadedProgram, label: str, first_task: int) -> Progress | None:
         progress, count = self._progress, loaded.program.task_count
@@ -303,7 +303,7 @@ class Session:
     def write(self, name: str, values: ArrayLike) -> None:
         """Set a state by its input's name, to an array of its shape or to one number."""
         tensor = self._state.tensor(name)
-        array = as_elements(tensor, values, f"state {name!r}")
+        array = as_input(self._loaded.program, tensor, values, f"state {name!r}")
         if array.ndim and array.shape != tensor.shape:
             raise InputError(f"state {name!r} has shape {tensor.shape}, not {array.shape}")
         self._current().write(tensor, np.broadcast_to(array, tensor.shape))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from openane.isa.channels import refuse_channels_last
 from openane.isa.errors import InputError
-from openane.isa.noted_inputs import completed, noted, optional_inputs
+from openane.isa.noted_inputs import completed, integer_range, noted, optional_inputs
 from openane.isa.program import WIDE_INTEGERS, Program, Tensor
 
 Inputs = Mapping[str, ArrayLike] | ArrayLike
@@ -43,8 +43,7 @@ def make_batch(program: Program, inputs: Inputs) -> Batch:
     given = _by_name(program, inputs)
     arrays, sizes, replaces_axis = {}, {}, True
     for tensor in program.inputs:
-        _check_integers(program, tensor, given[tensor.name])
-        array = as_elements(tensor, given[tensor.name], f"input {tensor.name!r}")
+        array = as_input(program, tensor, given[tensor.name], f"input {tensor.name!r}")
         refuse_channels_last(tensor.name, array.shape, tensor.shape)
         if _is_batch(array.shape, tensor):
             is_mixed = tensor.name in noted(program.notes, "not_batches")
@@ -74,11 +73,24 @@ def random_inputs(program: Program, seed: int = 0) -> dict[str, np.ndarray]:
             return rng.integers(2, size=tensor.shape).astype(tensor.dtype)
         if tensor.dtype == "float16":
             return rng.standard_normal(tensor.shape).astype("f2")
-        return rng.integers(INTEGER_RANGES[tensor.dtype][1] + 1, size=tensor.shape).astype(
-            tensor.dtype
-        )
+        _, most = INTEGER_RANGES[tensor.dtype]
+        return rng.integers(most + 1, size=tensor.shape).astype(tensor.dtype)
 
     return {each.name: draw(each) for each in program.inputs}
+
+
+def as_input(program: Program, tensor: Tensor, values: ArrayLike, what: str) -> np.ndarray:
+    """`as_elements`, of values that the program must be able to take, such as its tokens."""
+    if limits := integer_range(program.notes, tensor.name):
+        as_fp16(values, what)  # refuses what is not numbers
+        exact, (low, high) = np.asarray(values).astype(np.float64), limits
+        if (misfits := ~((low <= exact) & (exact <= high))).any():
+            raise InputError(
+                f"{what} has the integer {exact[misfits].flat[0]:,.0f}, but "
+                f"this program takes those from {low:,} to {high:,}, "
+                "which its type, its indices and exact results allow"
+            )
+    return as_elements(tensor, values, what)
 
 
 def as_elements(tensor: Tensor, values: ArrayLike, what: str) -> np.ndarray:
@@ -105,19 +117,6 @@ def as_fp16(values: ArrayLike, what: str) -> np.ndarray:
         raise InputError(f"{what} must hold real numbers, not {array.dtype}")
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(np.float16, copy=False)
-
-
-def _check_integers(program: Program, tensor: Tensor, values: ArrayLike) -> None:
-    match noted(program.notes, "integers").get(tensor.name):
-        case [int(low), int(high)]:
-            as_fp16(values, f"input {tensor.name!r}")  # refuses what is not numbers
-            exact = np.asarray(values).astype(np.float64)
-            if (misfits := ~((low <= exact) & (exact <= high))).any():
-                raise InputError(
-                    f"input {tensor.name!r} has the integer {exact[misfits].flat[0]:,.0f}, but "
-                    f"this program takes those from {low:,} to {high:,}, "
-                    "which its type, its indices and exact results allow"
-                )
 
 
 def _by_name(program: Program, inputs: Inputs) -> Mapping[str, ArrayLike]:

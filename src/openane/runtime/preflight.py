@@ -39,9 +39,9 @@ def check_program(program: Program, config: Config) -> None:
             read = _check_task(program, task, descriptors, read_alongside)
         except InputError as error:
             raise InputError(f"task {number}: {error}") from None
-        read_alongside = [replace(x, name=f"{x.name} of task {number}") for x in read]
-        read_alongside *= task.feeds_chain
-    if program.extensions == frozenset():
+        named = [replace(x, name=f"{x.name} of task {number}") for x in read]
+        read_alongside = named if task.feeds_chain else []
+    if _declares_no_extensions(program):
         _check_apples(program)
 
 
@@ -53,10 +53,18 @@ def l2_bytes(program: Program) -> int:
         for _, operand, view in _views(task)
         if view.bar is None
     ]
-    for task in program.tasks:
-        for core in range(stream_cores(task) * task.kernel_place):
-            ends.append(task.kernel_offset[core] + task.kernel_size[core])
+    ends += [
+        task.kernel_offset[core] + task.kernel_size[core]
+        for task in program.tasks
+        if task.kernel_place
+        for core in range(stream_cores(task))
+    ]
     return max(ends, default=0)
+
+
+def _declares_no_extensions(program: Program) -> bool:
+    """As Apple's files do. A program that is built in Python has None instead."""
+    return program.extensions == frozenset()
 
 
 def _views(task: Task) -> Iterator[tuple[str, Operand, View]]:
@@ -78,7 +86,8 @@ def _check_task(
         buffer, base = _resolve(program, name, view.bar)
         view = replace(view, offset=base + view.offset)
         tensors[name] = Region(name, buffer, view, stored_shape(task, operand), task, operand)
-        _check_type(program, tensors[name])
+        if _declares_no_extensions(program):
+            _check_type(program, tensors[name])
     streams = list(_streams(program, task))
     for region in (*tensors.values(), *streams):
         if region.buffer is not None and region.end > (size := program.buffers[region.buffer].size):
@@ -92,8 +101,10 @@ def _check_task(
         if kept and overlap(kept, region):
             raise InputError(f"{kept.name} overlaps {region.name}")
     read = [*tensors.values(), *streams]
-    for region in (*read, *read_alongside, *descriptors.get(result.buffer, ())) if result else ():
-        if result and not is_in_place(result, region) and overlap(result, region):
+    if result is None:  # it is chained
+        return read
+    for region in (*read, *read_alongside, *descriptors.get(result.buffer, ())):
+        if not is_in_place(result, region) and overlap(result, region):
             how = " other than element for element" if region.operand else ""
             raise InputError(f"the result overlaps {region.name}{how}")
     return read
@@ -101,7 +112,7 @@ def _check_task(
 
 def _check_type(program: Program, region: Region) -> None:
     """The host would lay out, or read, elements of another size."""
-    for tensor in (*program.inputs, *program.outputs) if program.extensions == frozenset() else ():
+    for tensor in (*program.inputs, *program.outputs):
         if tensor.bar == region.view.bar and tensor.width != region.view.width:
             raise InputError(
                 f"{region.operand}_type is {getattr(region.task, f'{region.operand}_type')}, "

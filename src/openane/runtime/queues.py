@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from threading import RLock
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from openane.isa.registers import QUEUES, SLOTS, Cause, Extra
 from openane.isa.views import round_up
 from openane.runtime.driver import Driver, Request, Watch
 from openane.runtime.engine import Engine
-from openane.runtime.inputs import as_elements
+from openane.runtime.inputs import as_input
 from openane.runtime.loader import (
     PAGE_BYTES,
     bootstrap_descriptor,
@@ -37,19 +38,23 @@ class Buffer:
     """Device memory that holds one tensor."""
 
     _device: Device
+    _lock: "RLock"
+    _program: Program
     _base: int
     _size: int
     _offset: int
     _tensor: Tensor
 
+    @exclusive
     def write(self, values: ArrayLike) -> None:
         tensor = self._tensor
-        array = as_elements(tensor, values, f"the value of {tensor.name!r}")
+        array = as_input(self._program, tensor, values, f"the value of {tensor.name!r}")
         if array.squeeze().shape != tuple(size for size in tensor.shape if size != 1):
             raise InputError(f"{tensor.name!r} has shape {tensor.shape}, not {array.shape}")
         raw = laid_out(tensor, array, bytes(tensor.extent))
         self._device.write_memory(self._base + self._offset, raw)
 
+    @exclusive
     def read(self) -> np.ndarray:
         return read_tensor(self._device, self._base + self._offset, self._tensor)
 
@@ -101,7 +106,11 @@ class Runtime:
         self._engine = Engine(backend, config, port=port)
         self._lock = self._engine._lock
         self.config, self._device = self._engine.config, self._engine._open()[0]
-        self._device.map_memory(memory_bytes)
+        try:
+            self._device.map_memory(memory_bytes)
+        except BaseException:
+            self.close()  # or a board's port would stay taken
+            raise
         self._device.write_register(Extra.LOG_ENABLE, 0)
         self._free, self._end = PAGE_BYTES, memory_bytes
         self._backlog: list[deque[Event]] = [deque() for _ in range(QUEUES)]
@@ -113,6 +122,9 @@ class Runtime:
         if not isinstance(program, Program):
             raise InputError(f"expected a program, not {type(program).__name__}")
         check_program(program, self.config)
+        for tensor in (*program.inputs, *program.outputs):
+            if _ports(program)[tensor.name].bar != tensor.bar:
+                raise InputError(f"two ports are named {tensor.name!r}, so they cannot be bound")
         bound = {program.bars[tensor.bar].buffer for tensor in _ports(program).values()}
         bases = {
             index: self._place(buffer.size, buffer.data)
@@ -125,13 +137,15 @@ class Runtime:
     @exclusive
     def buffer(self, loaded: Loaded, name: str) -> Buffer:
         """A new buffer for the input or output `name`."""
+        self._check_loaded(loaded)
         if name not in loaded.ports:
             raise InputError(f"there is no port {name!r}; the program has {list(loaded.ports)}")
         tensor = loaded.ports[name]
         pointer = loaded.program.bars[tensor.bar]
         own = loaded.program.buffers[pointer.buffer]
         base = self._place(own.size, own.data)
-        return Buffer(self._device, base, round_up(own.size, PAGE_BYTES), pointer.offset, tensor)
+        size = round_up(own.size, PAGE_BYTES)
+        return Buffer(self._device, self._lock, loaded.program, base, size, pointer.offset, tensor)
 
     @exclusive
     def submit(
@@ -140,6 +154,7 @@ class Runtime:
         """Queue a run and return at once. Priority 0 goes first and 7 last."""
         if type(priority) is not int or not 0 <= priority < QUEUES:
             raise InputError(f"a priority is from 0 to {QUEUES - 1}, not {priority!r}")
+        self._check_loaded(loaded)
         bases = loaded._bases | self._bind(loaded, buffers)
         event = Event(self, request_for(loaded.program, bases, loaded._bootstrap))
         self._backlog[priority].append(event)
@@ -182,6 +197,10 @@ class Runtime:
     def _driver(self) -> Driver:
         return self._engine._open()[1]
 
+    def _check_loaded(self, loaded: Loaded) -> None:
+        if not isinstance(loaded, Loaded) or loaded._device is not self._device:
+            raise InputError("the program must be one that this runtime's `load` has returned")
+
     def _take_events(self) -> None:
         while ended := self._driver.take_event():
             self._signal(self._staged.pop(ended.nid), ended.fault)
@@ -202,15 +221,14 @@ class Runtime:
 
     def _bind(self, loaded: Loaded, buffers: Mapping[str, Buffer]) -> dict[int, int]:
         program, bases = loaded.program, dict[int, int]()
+        if not isinstance(buffers, Mapping):
+            raise InputError(f"give a buffer by name for each of the ports {list(loaded.ports)}")
         if set(buffers) != set(loaded.ports):
             raise InputError(f"bind the ports {list(loaded.ports)}, not {list(buffers)}")
         for name, tensor in loaded.ports.items():
             buffer, pointer = buffers[name], program.bars[tensor.bar]
-            if (
-                not isinstance(buffer, Buffer)
-                or not buffer._device is loaded._device is self._device
-            ):
-                raise InputError(f"the program and the buffer for {name!r} must be this runtime's")
+            if not isinstance(buffer, Buffer) or buffer._device is not self._device:
+                raise InputError(f"the buffer for {name!r} must be one of this runtime's")
             same = replace(buffer._tensor, name=name, bar=tensor.bar, shape=tensor.shape) == tensor
             is_large = buffer._size >= program.buffers[pointer.buffer].size
             if not (same and is_large and buffer._offset == pointer.offset):

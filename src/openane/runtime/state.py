@@ -50,9 +50,8 @@ def _check_pair(program: Program, old: Tensor, new: Tensor) -> None:
         raise InputError(f"{refusal}: their shapes are {new.shape} and {old.shape}")
     pointers = program.bars[old.bar], program.bars[new.bar]
     rooms = {program.buffers[each.buffer].size - each.offset for each in pointers}
-    if (old.layout, old.strides, old.dtype) != (new.layout, new.strides, new.dtype) or len(
-        rooms
-    ) > 1:
+    is_alike = (old.layout, old.strides, old.dtype) == (new.layout, new.strides, new.dtype)
+    if not is_alike or len(rooms) > 1:
         raise InputError(f"{refusal}: they lie differently in memory")
     buffers = {each.buffer for each in pointers}
     bars = {bar for bar, pointer in program.bars.items() if pointer.buffer in buffers}

@@ -79,10 +79,8 @@ def _planes(task: Task) -> Shape:
 def _stored(execute: Callable[[], Completion], loaded: LoadedProgram, task: Task) -> np.ndarray:
     view, shape = view_of(task, "result"), stored_shape(task, "result")
     if view.bar is None:  # the host cannot read L2, so one more task copies it to the spare buffer
-        spare, copy = (
-            loaded.bases[-1],
-            padded_view(0, _planes(task), _DESCRIPTOR_ROOM, width=view.width),
-        )
+        spare = loaded.bases[-1]
+        copy = padded_view(0, _planes(task), _DESCRIPTOR_ROOM, width=view.width)
         elements = element_shape(task, "result") if is_int8(task, "result") else _planes(task)
         copying = copy_task(replace(view, interleave=1), copy, elements, task.result_type)
         descriptor = encode(with_derived_fields(replace(copying, eon=1)))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from openane.isa.layers import describe
+from openane.isa.descriptions import describe
+from openane.isa.errors import caution
 from openane.isa.program import Program
 from openane.runtime.inputs import Inputs, as_fp16
 
@@ -39,22 +40,32 @@ def verdict_on(program: Program, inputs: Inputs, result: "Result") -> Verdict | 
     return check(inputs, result) if check else None
 
 
+def warn_of_troubles(program: Program, inputs: Inputs, result: "Result") -> None:
+    for text in troubles(program, inputs, result, verdict_on(program, inputs, result)):
+        caution(text)
+
+
 def troubles(
     program: Program, inputs: Inputs, result: "Result", verdict: Verdict | None
 ) -> Iterator[str]:
     """Infinities that leave a model's outputs right are only those of a mask."""
     minds_infinities = verdict is None or bool(verdict.warning)
-    named = inputs if isinstance(inputs, Mapping) else {"": inputs}
-    floats = {each.name for each in program.inputs if each.dtype == "float16"}
-    for name, array in named.items() if minds_infinities and floats else ():
-        if name and name not in floats:
-            continue
-        what = f"input {name!r}" if name else "the input"
-        if count := np.count_nonzero(~np.isfinite(as_fp16(array, what))):
-            yield f"{count:,} values of {what} are NaN, infinite or too large for fp16."
+    if minds_infinities:
+        yield from _troubled_inputs(program, inputs)
     yield from troubled_tasks(program, result, minds_infinities=minds_infinities)
     if verdict and verdict.warning:
         yield verdict.warning
+
+
+def _troubled_inputs(program: Program, inputs: Inputs) -> Iterator[str]:
+    floats = {each.name for each in program.inputs if each.dtype == "float16"}
+    if isinstance(inputs, Mapping):
+        arrays = {f"input {name!r}": x for name, x in inputs.items() if name in floats}
+    else:
+        arrays = {"the input": inputs} if floats else {}
+    for what, array in arrays.items():
+        if count := np.count_nonzero(~np.isfinite(as_fp16(array, what))):
+            yield f"{count:,} values of {what} are NaN, infinite or too large for fp16."
 
 
 def troubled_tasks(program: Program, result: "Result", *, minds_infinities: bool) -> Iterator[str]:

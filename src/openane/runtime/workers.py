@@ -25,6 +25,7 @@ class Workers:
         self._stack = ExitStack()
         self._client = None if scheduler is None else self._stack.enter_context(_connect(scheduler))
         self.count = sum(self._client.nthreads().values()) if self._client else jobs or _cores()
+        self._last_manned = time.monotonic()
 
     @property
     def is_cluster(self) -> bool:

@@ -59,7 +59,8 @@ def bench(
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout!r}")
     files = [as_path(x) for x in (verilog if isinstance(verilog, list | tuple) else [verilog])]
     waveform = None if trace is None else as_path(trace)
-    if waveform and format_of(waveform):
+    if waveform:
+        format_of(waveform)  # refuses any other suffix
         check_outputs([waveform, *layout_paths(waveform)], files)
     ours = _text(unit, widths, waves=bool(waveform) and not files)
     top, simulator = module_name(unit), _chosen(simulator)
@@ -90,13 +91,15 @@ def bench(
 
 def _chosen(simulator: str | None) -> str:
     """Icarus comes first, since it runs a bench sooner than Verilator builds one."""
-    if simulator is not None and (not isinstance(simulator, str) or simulator not in SIMULATORS):
-        raise InputError(f"there is no simulator {simulator!r}: use {' or '.join(SIMULATORS)}")
-    for name in [] if simulator else SIMULATORS:
+    if simulator is not None:
+        if not isinstance(simulator, str) or simulator not in SIMULATORS:
+            raise InputError(f"there is no simulator {simulator!r}: use {' or '.join(SIMULATORS)}")
+        return simulator
+    for name, needed in SIMULATORS.items():
         with suppress(ToolError):
-            if all(tool.find() for tool in SIMULATORS[name]):
+            if all(tool.find() for tool in needed):
                 return name
-    return simulator or "icarus"  # whose absence then says how to get it
+    return "icarus"  # whose absence then says how to get it
 
 
 def _sources(files: list[Path]) -> dict[str, bytes]:

@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
 def simulate(job: Job, waveform: Path | None = None) -> Outcome:
     """Raises `InputError` if the Verilog does not compile."""
     if find_spec("cocotb") is None:
-        raise ToolError("the benches need cocotb. Get it with `pip install '.[bench]'`")
+        raise ToolError("the benches need cocotb. Get it with `pip install 'openane[bench]'`")
     trace_format = format_of(waveform) if waveform else None
     # Not beside the sources, whose path may have spaces, which Verilator's makefiles cannot take.
     with tempfile.TemporaryDirectory(prefix="openane-") as scratch:
@@ -144,10 +144,12 @@ def _excerpt(log: Path, *, last: bool = False) -> str:
 
 def _outcome(folder: Path, stopped: str | None) -> Outcome:
     results, passed = folder / "results.xml", list[str]()
-    for test in ElementTree.parse(results).iter("testcase") if results.exists() else ():
+    tests = ElementTree.parse(results).findall(".//testcase") if results.exists() else []
+    for test in tests:
         for failure in (*test.iter("failure"), *test.iter("error")):
             return Outcome(passed, f"{test.get('name')}: {failure.get('message') or failure.text}")
-        passed += [str(test.get("name"))] * (test.find("skipped") is None)
+        if test.find("skipped") is None:
+            passed.append(str(test.get("name")))
     if stopped or not passed:
         reason = stopped or _excerpt(folder / "test.log", last=True)
         return Outcome(passed, f"the simulation did not finish: {reason}")

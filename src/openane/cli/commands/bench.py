@@ -35,16 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     names = ("verilog", "simulator", "seed", "trace", "timeout")
     given = {name: getattr(options, name) for name in names}
-    module, failure = module_name(options.unit), None
+    module, widths, status = module_name(options.unit), Widths.parse(options.widths), 0
     try:
         with progress() as tell:
-            passed = bench(
-                options.unit, widths=Widths.parse(options.widths), progress=tell, **given
-            )
+            passed = bench(options.unit, widths=widths, progress=tell, **given)
         say(*(f"passed  {name}" for name in passed))
         say(f"{module} and the golden model agree bit for bit.")
     except Mismatch as mismatch:
-        note(f"openane: {module} failed {(failure := mismatch)}")
+        note(f"openane: {module} failed {mismatch}")
+        status = 1
     if options.trace and options.trace.exists():
         say(*how_to_view(options.trace))
-    return int(bool(failure))
+    return status

@@ -15,6 +15,7 @@ from openane.isa.errors import InputError
 from openane.isa.evidence import NOT_FOR_SILICON
 from openane.isa.extensions import extensions_used
 from openane.isa.program import Program
+from openane.isa.text import counted
 from openane.runtime.preflight import check_program, l2_bytes
 
 
@@ -67,7 +68,7 @@ def execute(options: argparse.Namespace) -> int:
 
     macs = sum(task.macs for task in program.tasks)
     say(
-        f"{output}: {program.task_count:,} task{'s' * (program.task_count > 1)} for {config.name}, "
+        f"{output}: {counted(program.task_count, 'task')} for {config.name}, "
         f"{macs:,} MACs, {l2_bytes(program):,} bytes of L2"
     )
     for kind, tensors in (("input", program.inputs), ("output", program.outputs)):

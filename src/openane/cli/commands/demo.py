@@ -9,8 +9,8 @@ from openane.cli import options as shared
 from openane.cli.console import note, progress, say
 from openane.demo.network import demo_digits, demo_program
 from openane.isa.config import load_config
+from openane.isa.descriptions import describe
 from openane.isa.files import check_outputs, make_folder
-from openane.isa.layers import describe
 from openane.runtime.engine import Engine, Result
 from openane.sim.build import can_write_fst
 from openane.sim.devices import missing_tool

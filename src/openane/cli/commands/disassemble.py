@@ -6,6 +6,7 @@ from pathlib import Path
 from openane.cli.console import note, say
 from openane.formats.disassembler import disassemble
 from openane.formats.listing import LISTING
+from openane.isa.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     done = disassemble(options.file, options.output, force=options.force)
-    tasks = f"{done.tasks:,} task{'s' * (done.tasks != 1)}"
+    tasks = counted(done.tasks, "task")
     others = ", ".join(name for name in done.files if name != LISTING)
     say(f"Wrote {options.output / LISTING}, with {tasks}, and beside it {others}.")
     for warning in done.warnings:

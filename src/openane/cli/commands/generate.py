@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 from openane.cli import options as shared
@@ -10,10 +11,10 @@ from openane.cli.console import progress, say
 from openane.hdl.emit.text import Memory, memories_of, split
 from openane.hdl.top_modules import PREFIX, UNITS, module_name
 from openane.ip.delivery import companions
-from openane.isa.config import load_config
+from openane.isa.config import Config, load_config
 from openane.isa.files import check_outputs, make_folder, write_file
 from openane.isa.widths import Widths
-from openane.sim.sources import WAIVERS, verilog_file
+from openane.sim.sources import WAIVERS, check_prefix, verilog_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,20 +28,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    config, top = load_config(options.config), module_name(options.unit, options.prefix)
-    folder, design = (
-        options.output,
-        {"prefix": options.prefix, "widths": Widths.parse(options.widths)},
-    )
+    config, widths = load_config(options.config), Widths.parse(options.widths)
+    check_prefix(options.prefix)
+    folder, top = options.output, module_name(options.unit, options.prefix)
+
+    def check(names: Iterable[str]) -> None:
+        check_outputs([folder / name for name in names], [options.config])
+
     make_folder(folder)
+    # Generating takes long, and only the names of the split modules have to wait for it.
+    check([f"{top}.v", *_other_files(options, config, top, sources=[], memories=[])])
     with progress() as tell:
-        verilog = verilog_file(config, options.unit, tell, **design).read_text("utf-8")
+        file = verilog_file(config, options.unit, tell, prefix=options.prefix, widths=widths)
+    verilog = file.read_text("utf-8")
     sources = split(verilog) if options.split else {f"{top}.v": verilog}
-    others = {f"{top}.f": "".join(f"{name}\n" for name in sources)} if options.split else {}
-    others[WAIVERS.name] = WAIVERS.read_text("utf-8")
-    if options.unit is None:
-        others |= {"memories.csv": _memory_table(verilog)} | companions(config, top, list(sources))
-    check_outputs([folder / name for name in sources | others], [options.config])
+    others = _other_files(options, config, top, list(sources), memories_of(verilog))
+    check(sources | others)
     for name, text in (sources | others).items():
         write_file(folder / name, text)
     beside = ", ".join([f"{len(sources) - 1} more modules"] * (len(sources) > 1) + list(others))
@@ -48,8 +51,22 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _memory_table(verilog: str) -> str:
+def _other_files(
+    options: argparse.Namespace,
+    config: Config,
+    top: str,
+    sources: list[str],
+    memories: Iterable[Memory],
+) -> dict[str, str]:
+    files = {f"{top}.f": "".join(f"{name}\n" for name in sources)} if options.split else {}
+    files[WAIVERS.name] = WAIVERS.read_text("utf-8")
+    if options.unit is None:
+        files |= {"memories.csv": _memory_table(memories)} | companions(config, top, sources)
+    return files
+
+
+def _memory_table(memories: Iterable[Memory]) -> str:
     text = io.StringIO()
-    rows = [("format", *Memory._fields), *((1, *each) for each in memories_of(verilog))]
+    rows = [("format", *Memory._fields), *((1, *each) for each in memories)]
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

@@ -35,7 +35,9 @@ def execute(options: argparse.Namespace) -> int:
     if options.json:
         print_json(summary)
     else:
-        _print(program, summary, with_fields=options.fields)
+        _print(program, summary)
+        if options.fields:
+            _print_fields(program)
     return 0
 
 
@@ -68,7 +70,7 @@ def _summary(program: Program) -> dict[str, Any]:
     }
 
 
-def _print(program: Program, summary: dict[str, Any], *, with_fields: bool) -> None:
+def _print(program: Program, summary: dict[str, Any]) -> None:
     print_table(
         ["Tensor", "Name", ">BAR", "Type", "Shape", "Byte strides"],
         (
@@ -98,7 +100,10 @@ def _print(program: Program, summary: dict[str, Any], *, with_fields: bool) -> N
         say(f"Its results rest on guesses about Apple's silicon: {'; '.join(guesses)}.")
     if lacks_apples_hints(program):
         say(NOT_FOR_SILICON)
-    for number, task in enumerate(program.tasks if with_fields else ()):
+
+
+def _print_fields(program: Program) -> None:
+    for number, task in enumerate(program.tasks):
         say("", f"Task {number}, where it differs from the defaults:")
         for name, value in changed_fields(task).items():
             say(f"  {name} = {value}")
@@ -111,7 +116,6 @@ def _operand(task: Task, operand: Operand) -> str:
     if getattr(task, f"{operand}_place") == Place.CHAIN:
         where, offset = "the chain", ""
     kept = ", kept" if operand == "source1" and task.source1_place == Place.KEEP else ""
-    shape = (
-        "x".join(map(str, element_shape(task, operand))) + _TYPES[getattr(task, f"{operand}_type")]
-    )
-    return f"{shape} in {where}{offset}{kept}"
+    shape = "x".join(map(str, element_shape(task, operand)))
+    kind = _TYPES[getattr(task, f"{operand}_type")]
+    return f"{shape}{kind} in {where}{offset}{kept}"

@@ -53,10 +53,12 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _chosen(cases: list[Case], patterns: list[str] | None) -> list[Case]:
-    for pattern in patterns or ():
+    if not patterns:
+        return cases
+    for pattern in patterns:
         if not any(fnmatchcase(case.id, pattern) for case in cases):
             raise InputError(f"no case has an id like {pattern!r}")
-    return [case for case in cases if any(fnmatchcase(case.id, p) for p in patterns or "*")]
+    return [case for case in cases if any(fnmatchcase(case.id, p) for p in patterns)]
 
 
 def _print(results: list[dict[str, Any]], verdicts: list[str]) -> None:

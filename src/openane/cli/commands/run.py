@@ -20,6 +20,7 @@ from openane.isa.config import Config
 from openane.isa.errors import InputError, Mismatch
 from openane.isa.files import write_file
 from openane.isa.program import MAX_TASKS, Program
+from openane.isa.text import counted
 from openane.runtime.batches import check_batch, run_batch
 from openane.runtime.check import check_run
 from openane.runtime.engine import BACKENDS, BOARD, Engine, Result
@@ -86,7 +87,8 @@ def execute(options: argparse.Namespace) -> int:
 
     figures = result.counters, result.cycles, result.batch, accuracy.error if accuracy else None
     report = make_report(options.file.name, program, config, *figures)
-    report |= summarise(program, config, report["tasks"]) if options.report else {}
+    if options.report:
+        report |= summarise(program, config, report["tasks"])
     if options.output:
         write_outputs(options.output, result.outputs)
     for path in options.report:
@@ -122,7 +124,7 @@ def _run(
         try:
             if options.check:
                 check_batch(config, program, inputs, workers, tell, options.port)
-            wanted = run_batch("golden", config, program, inputs, workers, _prefixed(tell))
+            wanted = run_batch("golden", config, program, inputs, workers, _as_checking(tell))
             check_run(result, wanted)
         except Mismatch as mismatch:
             return result, mismatch
@@ -144,7 +146,7 @@ def _engine(options: argparse.Namespace, config: Config | str | None, **settings
     return Engine(options.backend, config, port=options.port, warns=False, **settings)
 
 
-def _prefixed(tell: Callable[[str], None]) -> Callable[[str], None]:
+def _as_checking(tell: Callable[[str], None]) -> Callable[[str], None]:
     return lambda text: tell(text.replace("Running", "Checking", 1))
 
 
@@ -160,8 +162,10 @@ def _check_files(options: argparse.Namespace) -> None:
         raise InputError(f"outputs are saved as .npz or .npy, unlike {options.output}")
     if options.backend != "rtl" and (options.memory_latency or options.memory_bandwidth):
         raise InputError("only the rtl backend has a memory whose timing can be set")
-    layouts = layout_paths(options.trace) if options.trace and format_of(options.trace) else ()
-    written = [options.output, options.trace, *layouts, *options.report]
+    written = [options.output, *options.report]
+    if options.trace:
+        format_of(options.trace)  # refuses any other suffix
+        written += [options.trace, *layout_paths(options.trace)]
     shared.check_files(options, written, options.config, options.labels)
 
 
@@ -190,7 +194,7 @@ def _print_result(result: Result, report: Report, classes: dict[str, list[str]])
     if classes:
         print_blocks(["", *best_classes(classes, result)])
     count, size = len(report["tasks"]), report["config"]
-    work = f"{count:,} task{'s' * (count != 1)}, {result.macs:,} MACs"
+    work = f"{counted(count, 'task')}, {result.macs:,} MACs"
     if result.batch:
         work = f"A batch of {result.batch:,}: {work}"
     if result.cycles is None:

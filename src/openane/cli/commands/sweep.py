@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="CONFIG",
-        help="names or TOML files (default: every named one, or m1 with the lists below)",
+        help=f"names or TOML files (default: {', '.join(FULL_CONFIGS)}, or m1 if a number varies)",
     )
     for key in _KEYS:
         add(f"--{key.replace('_', '-')}", type=_numbers, metavar="A,B", help=f"vary {key}")
@@ -117,21 +118,28 @@ def _programs(
     options: argparse.Namespace, configs: list[Config], given: Any, tell: Callable[[str], None]
 ) -> dict[Config, Program]:
     """All are checked before the first long run. `--fits` leaves out those that will not do."""
-    programs, reasons = {}, []
+
+    @cache
+    def prepared(config: Config) -> Program:
+        tell(f"Preparing {options.file.name} for {config.name}")
+        program = shared.open_program(options, config, given)
+        check_program(program, config)
+        return program
+
+    programs: dict[Config, Program] = {}
+    reasons = []
     for config in configs:
         if options.fits and (lacking := shortage(config, FPGAS[options.fits])):
             reasons.append(f"'{config.name}' needs {lacking}")
             continue
-        tell(f"Preparing {options.file.name} for {config.name}")
         try:
-            program = shared.open_program(options, config, given)
-            check_program(program, config)
+            programs[config] = prepared(config)
         except InputError as error:
-            if not options.fits or f"configuration '{config.name}'" not in str(error):
+            if not options.fits:
                 raise
-            reasons.append(str(error))
-        else:
-            programs[config] = program
+            if not programs:  # what even the largest engine refuses is the file's own fault
+                prepared(CONFIGS["m1"])
+            reasons.append(f"'{config.name}' cannot run it: {error}")
     if not programs:
         heading = f"no configuration both fits the {options.fits} and runs {options.file.name}:"
         raise InputError("\n  ".join([heading, *reasons]))

@@ -102,10 +102,8 @@ def table_words(recipe: Record, tables: Tables) -> Plan:
 
 def fold(recipe: Record, tables: Tables) -> Plan:
     """Compile s * (w * x + b) + c. It must become one task, whose weight and bias are read off."""
-    from openane.compiler.ir.graph import (
-        Graph,
-        Model,  # the other recipes start faster without
-    )
+    # The other recipes start faster without the compiler.
+    from openane.compiler.ir.graph import Graph, Model
     from openane.compiler.ops import arithmetic, products, shaping
     from openane.compiler.pipeline import build
 
