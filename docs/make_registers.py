@@ -8,10 +8,11 @@ from itertools import groupby
 from pathlib import Path
 
 from openane.isa import registers
+from openane.isa.config import Config
 from openane.isa.evidence import evidence_for
 from openane.isa.files import write_file
 from openane.isa.registers import BIT_FIELDS, TM, TQ, Cause, Counters, Extra, Waiting
-from openane.isa.rules import RULES
+from openane.isa.rules import LIMITS, RULES, Rule
 from openane.isa.task import FIELDS, FIXED_BITS, HEADER, HINTS, PACKETS, Field
 
 PAGE = Path(__file__).with_name("registers.md")
@@ -96,10 +97,27 @@ def field_tables() -> str:
     )
 
 
+def rule_table(kind: str, rules: Iterable[Rule]) -> str:
+    rows = ([number, f"`{rule.field}`", rule.demand] for number, rule in enumerate(rules))
+    return table(f"{kind}, Field, Must", rows)
+
+
+def reset_table() -> str:
+    values, constants = registers.reset_values(Config()), registers.constant_registers(Config())
+    names = {each: each.name for each in (*TM, *Extra)}
+    names |= {registers.queue_register(0, each): f"Each queue's {each.name}" for each in TQ}
+    rows = [
+        [name, f"{values[offset]:#x}"]
+        for offset, name in sorted(names.items())
+        if offset in values and offset not in constants
+    ]
+    rows.append([", ".join(names[offset] for offset in constants), "What describes the build"])
+    return table("Register, Reads", rows)
+
+
 def render() -> str:
     counters, causes = comments(Counters).items(), comments(Cause)
     packets = ([BLOCKS[first], hex(first), count] for first, count in PACKETS.items())
-    rules = ([index, f"`{rule.field}`", rule.demand] for index, rule in enumerate(RULES))
     fixed = " and ".join(f"{address:#x} has {bits:#x} set" for address, bits in FIXED_BITS.items())
     waiting = ", ".join(f"{block.value} {block.name}" for block in Waiting)
     return f"""\
@@ -137,6 +155,12 @@ The log holds {registers.LOG_DEPTH} records, one a task. The golden model fills 
 
 The watchdog's detail is a sum of {waiting}.
 
+## After a reset
+
+Every register reads 0, but for these:
+
+{reset_table()}
+
 ## Task descriptors
 
 A descriptor is ten header words, an eleventh if `tde` is set, and then packets. A packet is one
@@ -172,7 +196,14 @@ A task that breaks a rule is refused by the host, and stops the engine with `BAD
 rule's number. Each rule applies only to tasks that use the field; `isa/rules.py` says which.
 The rules are ours: they admit what is decoded, reported or [our extension](extensions.md).
 
-{table("Rule, Field, Must", rules)}
+{rule_table("Rule", RULES)}
+
+### Limits
+
+A [compact engine](architecture.md#compact-engines) asks these too, wherever a task uses the field.
+It stops with `TOO_LARGE` and the limit's number.
+
+{rule_table("Limit", LIMITS)}
 
 ## Sources
 

@@ -1,6 +1,9 @@
 """The manual and the examples say what the product does."""
 
+import ast
+import inspect
 import json
+import pkgutil
 import re
 import runpy
 import shlex
@@ -119,6 +122,42 @@ def test_the_table_of_memories_is_current():
 
 def test_every_public_name_is_documented():
     assert [name for name in package.__all__ if f"`{name}" not in page("commands.md")] == []
+
+
+def users_code():
+    """The syntax of every example, and of every snippet of Python in the manual."""
+    texts = [file.read_text("utf-8") for file in (ROOT / "examples").rglob("*.py")]
+    for each in PAGES:
+        texts += re.findall(r"```python\n(.*?)```", each.read_text("utf-8"), re.S)
+    return [node for text in texts for node in ast.walk(ast.parse(text))]
+
+
+def test_the_stable_names_are_those_that_the_examples_and_the_snippets_use():
+    used = set()
+    for node in users_code():
+        match node:
+            case ast.ImportFrom(module=str(module)) if module.split(".")[0] == "openane":
+                used |= {f"{module}.{each.name}" for each in node.names}
+            case ast.Import():
+                used |= {each.name for each in node.names if each.name.startswith("openane.")}
+            case ast.Attribute(value=ast.Name(id="openane")):
+                used.add(f"openane.{node.attr}")
+    rows = re.findall(r"^\| `(openane\.[\w.]+)` \| (.*?) \|", page("commands.md"), re.M)
+    listed = {
+        f"{module}.{name}" for module, names in rows for name in re.findall(r"`(\w+)`", names)
+    }
+    assert used - {f"openane.{name}" for name in package.__all__} == listed
+    assert all(pkgutil.resolve_name(name) is not None for name in listed)
+
+
+@pytest.mark.parametrize(
+    "name", ["compile", "estimate", "compare", "audit", "measure_accuracy", "Engine", "Runtime"]
+)
+def test_a_documented_signature_has_every_parameter(name):
+    documented = re.search(rf"^\| `{name}\((.*?)\)`", page("commands.md"), re.M)[1]
+    assert re.findall(r"\w+", documented) == list(
+        inspect.signature(getattr(package, name)).parameters
+    )
 
 
 def test_the_snippets_work(capsys, tmp_path, monkeypatch):
