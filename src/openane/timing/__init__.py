@@ -1,1 +1,1 @@
-"""The cycle model of our RTL."""
+"""The cycle and area models of our RTL."""

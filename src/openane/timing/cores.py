@@ -16,12 +16,14 @@ from openane.timing.jobs import Jobs, Pass
 from openane.timing.tiles import Setting, chunks_of, plane_of
 from openane.timing.traffic import Phase, round_trip, sustained_rate
 
+# Lengths of the RTL's pipelines and queues, in cycles unless the name says otherwise.
 _START, _END, _IDLE_ROUND = 23, 28, 11
 _WEIGHING_DELAY, _TABLE_DELAY, _GATE_DELAY, _TURN_DELAY = 3, 20, 8, 12
 _PASS_DELAY, _LOAD_DELAY, _PADDING_STEPS = 3, 4, 4
 _JOBS_AHEAD = 10
 _BUFFERED_WORDS, _SERIAL_STEPS = 16, 18
 _MODELLED_GROUPS, _MODELLED_PASSES = 16, 12
+"""So many are followed one by one, and any more are taken to go at their pace."""
 
 
 def core_phases(setting: Setting) -> list[Phase]:
@@ -46,7 +48,12 @@ def _rounds(setting: Setting) -> range:
 
 
 class _Timeline:
-    """Follows a round from pass to pass: when its coefficients are in, and when its jobs end."""
+    """Follows a round from pass to pass: when its coefficients are in, and when its jobs end.
+
+    Its clocks count cycles from the round's start. `now` is when the last pass ended, `loaded` when
+    that one's coefficients were in KMem, `asked` when the next one's can be asked for, and
+    `bus_free` when memory has served all that came before.
+    """
 
     def __init__(self, jobs: Jobs) -> None:
         self.jobs, self.task, config = jobs, jobs.task, jobs.config
@@ -113,6 +120,11 @@ class _Timeline:
             self.busy += rest * (self.busy - busy)
 
     def _run(self, each: Pass, work: Phase) -> None:
+        """Move the clocks on by one pass, whose sweeps add up to `work`.
+
+        A `block` of jobs shares each chunk of the weights, by parking its sums between chunks.
+        Weights that outgrow KMem are fetched again for each block: `copies` times in all.
+        """
         task, jobs = self.task, len(each.sweeps) * self.jobs.tiles
         chunks = chunks_of(self.jobs.setting, each.lanes, is_first=self.is_first)
         block = min(jobs, PARKED_JOBS) if len(chunks) > 1 else 1

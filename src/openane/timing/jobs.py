@@ -50,9 +50,12 @@ class Pass(NamedTuple):
 
 
 class Jobs:
+    """A task's passes, each as the time that its jobs keep the lanes, memory and the DMAs busy."""
+
     def __init__(self, setting: Setting) -> None:
-        self.setting, (task, config, _) = setting, setting
-        self.task, self.config, self.tiling = task, config, tiling_of(setting)
+        task, config, _ = setting
+        self.setting, self.task, self.config = setting, task, config
+        self.tiling = tiling_of(setting)
         self.source, self.result = Route.of(task, "source1", config), setting.result
         self.has_table = task.nonlinear == Nonlinear.TABLE
         self.head_bytes = 2 * TABLE_HALFWORDS * self.has_table + palette_bytes(task)
@@ -184,7 +187,7 @@ class Jobs:
 
     def _new_sweep(self, channels: int, table_changes: int, in_a_row: int) -> Sweep:
         """`in_a_row` neighbouring channels leave together, where that matters."""
-        task, beat, follower = self.task, beat_cycles(self.config), self.setting.follower
+        task, beat = self.task, beat_cycles(self.config)
         rows, clusters = channels * self._heights[:, None], self.tiling.together
         spans = rows * np.bincount(self._tile_of)
         writes = rows * self._moves(self.result, in_a_row) * (not self.setting.by_plane)
@@ -197,17 +200,8 @@ class Jobs:
         written = self._beats_per_result(channels) * channels * task.hout * task.wout
         beats = min(writes.sum(), written)
 
-        readers = channels // task.phases if task.unicast else 1
-        read_steps = readers * (self._fetched + self._empty)
-        read_steps += (clusters - readers) * task.summed_planes * self.tiles * task.kh
-        fetched, on_port = (readers * self._fresh * x for x in _uses(self.source))
-        for other in self.setting.other_sources:
-            moves = (rows * self._moves(other, 1)).sum()
-            moves *= 1 + bool(follower and follower.task_type == TaskType.OFFSET_GAIN)
-            fresh = moves * other.fresh_share(self._result_sample())
-            fetched, on_port = np.add([fetched, on_port], np.multiply(_uses(other), fresh))
-            read_steps = max(read_steps, moves)
-        read_steps, memory = max(read_steps, on_port), (fetched + beats) * beat
+        read_steps, fetched = self._sweep_reads(channels, rows)
+        memory = (fetched + beats) * beat
         pause = self.config.compact and task.convolves  # in which the lanes clear their sums
         # A job's sums wait for the readout of the job before; the other parts have long queues.
         jobs = np.maximum(self.steps + pause, readout).sum() + task.scale_mode
@@ -219,6 +213,21 @@ class Jobs:
             max(self.steps, max(read_steps, fetched * beat) / self.tiles),
             max(output[-1, -1], writes[-1, -1] * beats / max(writes.sum(), 1) * beat),
         )
+
+    def _sweep_reads(self, channels: int, rows: np.ndarray) -> tuple[float, float]:
+        """The steps of the busier source DMA or of L2's port, and the beats that are fetched."""
+        task, follower = self.task, self.setting.follower
+        readers = channels // task.phases if task.unicast else 1
+        steps = readers * (self._fetched + self._empty)
+        steps += (self.tiling.together - readers) * task.summed_planes * self.tiles * task.kh
+        fetched, on_port = (readers * self._fresh * x for x in _uses(self.source))
+        for other in self.setting.other_sources:
+            moves = (rows * self._moves(other, 1)).sum()
+            moves *= 1 + bool(follower and follower.task_type == TaskType.OFFSET_GAIN)
+            fresh = moves * other.fresh_share(self._result_sample())
+            fetched, on_port = np.add([fetched, on_port], np.multiply(_uses(other), fresh))
+            steps = max(steps, moves)
+        return max(steps, on_port), fetched
 
     def _beats_per_result(self, channels: int) -> float:
         task, tile, (height, width) = self.task, self.tiling, self._plane

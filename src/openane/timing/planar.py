@@ -11,10 +11,13 @@ from openane.isa.task import Post, Reduce, Task, TaskType
 from openane.isa.views import Shape, operands
 from openane.timing.traffic import SAMPLED, Phase, Route, Span, beat_cycles, cut, round_trip
 
+# Lengths of the RTL's pipelines, in cycles. The ring and `_SERIAL_` are for `serial_planar`.
 _DELAY, _REDUCE_DELAY, _POOL_DELAY, _INVERSE_STEPS = 50, 9, 5, 15
 _KEEP_DELAY, _TURN_DELAY = 20, 12
 _RING_DELAY, _RING_LAPS, _SERIAL_ELEMENT, _SERIAL_PLANE = 10, 4, 28, 13
-_SERIAL_SUM, _AHEAD_OF_L2 = 272, 15
+_SERIAL_SUM = 272
+_AHEAD_OF_L2 = 15
+"""Requests that a source in L2 takes while the other source waits for memory."""
 
 
 def planar_span(task: Task, config: Config) -> int:

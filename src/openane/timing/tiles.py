@@ -47,10 +47,12 @@ class Setting(NamedTuple):
 
     @property
     def by_plane(self) -> bool:
+        """Whether each plane must be finished before the next, as it is reduced."""
         return bool(self.follower and self.follower.reduces)
 
     @property
     def takes_turns(self) -> bool:
+        """Whether the cores work one after another, and not on the same inputs at once."""
         return bool(self.task.unicast or self.by_plane)
 
     @property
@@ -67,6 +69,7 @@ class Setting(NamedTuple):
 
     @property
     def turns(self) -> bool:
+        """Whether its results pass the corner turn."""
         return self.result.in_runs and not self.by_plane
 
 
