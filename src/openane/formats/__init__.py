@@ -1,1 +1,1 @@
-"""Program files and arrays on disk: .hwx, .anec, .npy and .npz."""
+"""Files: programs (.hwx, .anec and listings), arrays, pictures and labels, and fetching them."""

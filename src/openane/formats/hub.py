@@ -44,7 +44,7 @@ def _fetch(name: str, cache: Path) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
-    # Not the client's own cache: that is made of links, and ONNX refuses weights behind a link.
+    # Not the client's own cache: that is made of links, and onnx refuses weights behind a link.
     folder = cache / "hub" / f"{repository}@{revision}"
     try:
         if inside.lower().endswith(".mlpackage"):

@@ -191,21 +191,6 @@ def _notes(commands: list[_Command], contents: bytes) -> list[bytes]:
 
 
 def _with_note(program: Program, text: bytes) -> Program:
-    def renamed(tensors: tuple[Tensor, ...], entries: list[Any]) -> tuple[Tensor, ...]:
-        pairs = zip(tensors, entries, strict=True)
-        result = tuple(
-            replace(x, name=new["name"], shape=tuple(new["shape"]), dtype=new.get("dtype", x.dtype))
-            for x, new in pairs
-        )
-        for x, stored in zip(result, tensors, strict=True):
-            if x.width != stored.width:
-                raise ValueError
-            is_shape = all(type(size) is int and size > 0 for size in x.shape) and len(x.shape) < 64
-            is_shape = is_shape and x.digits * prod(x.shape) == prod(x.layout)
-            if not isinstance(x.name, str) or not is_shape:
-                raise ValueError
-        return result
-
     try:
         note = json.loads(text)
         if note["format"] not in (1, NOTE_FORMAT):
@@ -219,7 +204,10 @@ def _with_note(program: Program, text: bytes) -> Program:
         layers = notes.get("layers", [])
         if len(layers) not in (0, program.task_count) or list(map(str, layers)) != layers:
             raise ValueError
-        inputs, outputs = (renamed(getattr(program, x), note[x]) for x in ("inputs", "outputs"))
+        inputs, outputs = (
+            tuple(_as_noted(*pair) for pair in zip(getattr(program, x), note[x], strict=True))
+            for x in ("inputs", "outputs")
+        )
     except (LookupError, RecursionError, TypeError, ValueError):
         raise InputError("its notes of names and shapes are damaged or truncated") from None
     if unknown := sorted(set(declared) - {each.name for each in EXTENSIONS}):
@@ -228,6 +216,17 @@ def _with_note(program: Program, text: bytes) -> Program:
         program, inputs=inputs, outputs=outputs, notes=notes, extensions=frozenset(declared)
     )
     return from_format_1(program) if note["format"] == 1 else program
+
+
+def _as_noted(stored: Tensor, entry: Any) -> Tensor:
+    """With the model's own name, shape and type, which must describe the same bytes."""
+    name, shape = entry["name"], tuple(entry["shape"])
+    x = replace(stored, name=name, shape=shape, dtype=entry.get("dtype", stored.dtype))
+    is_shape = all(type(size) is int and size > 0 for size in x.shape) and len(x.shape) < 64
+    fits = is_shape and x.width == stored.width and x.digits * prod(x.shape) == prod(x.layout)
+    if not fits or not isinstance(x.name, str):
+        raise ValueError
+    return x
 
 
 def _commands(contents: bytes) -> Iterator[_Command]:

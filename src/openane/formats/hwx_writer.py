@@ -43,7 +43,9 @@ def write_hwx(program: Program) -> bytes:
     parts = [_head(program, start, len(note)), *(buffer.data for buffer in program.buffers)]
     contents = b"".join([*(x.ljust(round_up(len(x), _PAGE_BYTES), b"\0") for x in parts), note])
     if len(contents) > MAX_FILE_BYTES:
-        raise InputError(f"the file would have {len(contents):,} bytes; {MAX_FILE_BYTES:,} may")
+        raise InputError(
+            f"the file would have {len(contents):,} bytes; the limit is {MAX_FILE_BYTES:,}"
+        )
     return contents
 
 

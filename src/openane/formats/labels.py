@@ -2,6 +2,7 @@
 
 import ast
 import json
+import warnings
 from contextlib import suppress
 
 from openane.formats.hub import local_path
@@ -9,7 +10,9 @@ from openane.isa.errors import InputError
 from openane.isa.files import PathLike, decoded, read_file
 
 MAX_LABEL_BYTES = 16 << 20
-_MALFORMED = (AttributeError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
+_MALFORMED = (AttributeError, LookupError, SyntaxError, TypeError, ValueError)
+_TOO_DEEP = (MemoryError, RecursionError)
+"""What the parsers raise for text that nests too deeply."""
 
 
 def read_labels(path: PathLike) -> list[str]:
@@ -28,7 +31,7 @@ def read_labels(path: PathLike) -> list[str]:
 def labels_in(text: str) -> list[str]:
     """A list, or names by number, perhaps under `id2label`; in JSON or as Python prints them."""
     for parse in (json.loads, ast.literal_eval):
-        with suppress(*_MALFORMED):
+        with suppress(*_MALFORMED, *_TOO_DEEP), warnings.catch_warnings(action="ignore"):
             found = parse(text)
             if isinstance(found, dict):
                 numbered = {str(key): name for key, name in found.get("id2label", found).items()}
