@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from onnx import numpy_helper
 
 from testbenches.stimulus.onnx_models import Network
 
@@ -24,13 +25,12 @@ class RandomGraph:
             if made and 0 < math.prod(made[1]) <= MOST_ELEMENTS:
                 self.tensors.append((made[0], tuple(map(int, made[1]))))
             elif made:
-                del self.net.nodes[next(self.first_node_after(self.tensors[-1][0])) :]
+                del self.net.nodes[self.first_node_after(self.tensors[-1][0]) :]
         self.outputs = list(dict.fromkeys([self.tensors[-1][0], self.pick(self.tensors[1:])[0]]))
         self.outputs = self.outputs[: self.pick([1, 1, 2])]
 
     def first_node_after(self, tensor):
-        yield from (i + 1 for i, node in enumerate(self.net.nodes) if tensor in node.output)
-        yield 0
+        return next((i + 1 for i, node in enumerate(self.net.nodes) if tensor in node.output), 0)
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -187,3 +187,38 @@ class RandomGraph:
             options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             sizes[2:] = (self.pick([1, 2, 4]) * n for n in shape[2:])
         return self.net.Resize(x, "", "", sizes, **options), sizes
+
+
+def random_model(seed):
+    made = RandomGraph(seed)
+    return made.net.model(*made.outputs), made.net.random_inputs(seed)
+
+
+def quantised(model, seed):
+    """The model in the QDQ form: with int8 weights, and most of its tensors rounded to 8 bits."""
+    rng, graph, net = np.random.default_rng(seed), model.graph, Network()
+    constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    net.constants += graph.initializer
+    schemes, renamed = [(0.0313, np.uint8(120))] * 3 + [(0.0471, np.int8(-9))], {}
+
+    def round_sometimes(name):
+        if rng.random() < 0.7:
+            scheme = schemes[rng.integers(len(schemes))]
+            stored = net.QuantizeLinear(name, *scheme, name=f"{name}.q")
+            renamed[name] = net.DequantizeLinear(stored, *scheme, name=f"{name}.dq")
+
+    for each in graph.input:
+        round_sometimes(each.name)
+    net.inputs += graph.input
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        if (
+            node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")
+            and node.input[1] in constants
+        ):
+            scale = np.abs(weights := constants[node.input[1]]).max() / 127
+            stored = np.rint(weights / scale).astype(np.int8)
+            node.input[1] = net.DequantizeLinear(stored, scale, name=f"{node.name}.weights")
+        net.nodes.append(node)
+        round_sometimes(node.output[0])
+    return net.model(*(renamed.get(each.name, each.name) for each in graph.output))

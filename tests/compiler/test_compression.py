@@ -19,12 +19,12 @@ def forms(program):
     return set(footprints(program))
 
 
-def layers(zeros=0.0, gain=1.0):
-    """Channels of very different sizes, one of them dead, with a stride and an input scale."""
+def layers(zeros=0.0):
+    """Channels of very different sizes, one of them dead."""
     net, rng = Network(), np.random.default_rng(0)
     weights = rng.standard_normal((67, 64, 3, 3)) * (rng.random((67, 64, 3, 3)) >= zeros) / 24
     sizes = 2.0 ** rng.uniform(-6, 0, 67) * (np.arange(67) != 5)
-    x = net.Mul(net.input(1, 64, 5, 6), gain)
+    x = net.input(1, 64, 5, 6)
     y = net.Conv(x, weights * sizes[:, None, None, None], rng.normal(0, 0.02, 67), pads=[1] * 4)
     return net, net.Relu(y)
 

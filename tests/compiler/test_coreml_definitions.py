@@ -8,8 +8,8 @@ from coremltools.models.neural_network import NeuralNetworkBuilder
 
 import openane
 from testbenches.stimulus.onnx_models import run_golden
+from tests.compiler.coreml_layers import save
 from tests.compiler.random_programs import RandomProgram
-from tests.compiler.test_coreml import save
 
 
 def check_program(folder, seed, form):

@@ -41,6 +41,12 @@ def test_cast_like_gives_integers_too():
     check(net, net.Reshape(x, net.CastLike([4.2, 3.9], net.Shape(x))))
 
 
+@pytest.mark.parametrize("slopes", [np.full((2, 3), 0.5), VALUES[:, :, 0, 0]])
+def test_slopes_broadcast_whether_or_not_they_are_equal(slopes):
+    net = Network()
+    check(net, net.PRelu(net.input(3), slopes))
+
+
 def sequence(build, axis="length"):
     net = Network()
     return net, build(net, net.input(axis, 4, name="x"))

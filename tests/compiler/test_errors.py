@@ -12,9 +12,9 @@ from openane.compiler.errors import CompilerBug
 from openane.compiler.ops import products
 from testbenches.stimulus.onnx_models import Network, compile_proto
 from testbenches.tools.command_line import openane, write_model
+from tests.compiler.coreml_layers import CASES, save
 from tests.compiler.malformed import mutated
-from tests.compiler.test_coreml import CASES, save
-from tests.compiler.test_random_graphs import make, quantised
+from tests.compiler.random_graphs import quantised, random_model
 
 KERNEL = np.ones((2, 4, 3, 3))
 ROUNDS = pytest.mark.parametrize("rounds", [3, pytest.param(200, marks=pytest.mark.long)])
@@ -66,6 +66,15 @@ def test_our_exception_in_a_core_ml_layer_keeps_its_cause(tmp_path, monkeypatch,
         ("Conv", [KERNEL, [1.0] * 3], {}, "it needs a bias for each of 2 channels"),
         ("Add", [np.ones(5)], {}, "the shapes .* do not broadcast"),
         ("Gather", [[7]], {}, "an index is outside axis 0"),
+        ("Conv", [KERNEL], {"auto_pad": "same"}, "its attribute 'auto_pad' cannot be 'same'"),
+        ("Gelu", [], {"approximate": "fast"}, "its attribute 'approximate' cannot be 'fast'"),
+        ("LpNormalization", [], {"p": 3}, "its attribute 'p' cannot be 3"),
+        ("DepthToSpace", [], {"blocksize": 2, "mode": "crd"}, "its attribute 'mode' cannot be"),
+        ("Flatten", [], {"axis": 5}, "a tensor of shape .* has no axis 5"),
+        ("Tile", [[2]], {}, "its repeats must be for 4 axes, not 1"),
+        ("Clip", [np.nan, 1.0], {}, "a constant is not a number"),
+        ("Max", [np.nan], {}, "a constant is not a number"),
+        ("Pow", [np.inf], {}, "its exponent is not a finite float32"),
         ("Einsum", [], {"equation": "ab->c"}, "the equation 'ab->c' does not fit"),
     ],
 )
@@ -74,6 +83,13 @@ def test_a_malformed_node_is_refused_with_the_reason(kind, constants, attributes
     y = getattr(net, kind)(net.input(1, 4, 6, 6), *constants, name="odd", **attributes)
     with pytest.raises(package.InputError, match=rf"odd \({kind}\): {reason}"):
         compile_proto(net.model(y))
+
+
+@pytest.mark.parametrize("values", [np.array(["a"], object), np.array([1j])])
+def test_an_output_that_is_no_real_numbers_is_refused(values):
+    net = Network()
+    with pytest.raises(package.InputError, match=r"output 'c0': .* not hold real numbers"):
+        compile_proto(net.model(net.constant(values)))
 
 
 def refusals(model, file, seeds, path=None):
@@ -94,7 +110,7 @@ def refusals(model, file, seeds, path=None):
 def test_mutated_onnx_models_compile_or_are_refused(tmp_path, rounds):
     outcomes = Counter()
     for seed in range(100):
-        model = make(seed)[0] if seed % 3 else quantised(make(seed)[0], seed)
+        model = random_model(seed)[0] if seed % 3 else quantised(random_model(seed)[0], seed)
         outcomes += refusals(model, tmp_path / "m.onnx", range(seed * rounds, (seed + 1) * rounds))
     assert len(outcomes) == 2
 
@@ -102,7 +118,6 @@ def test_mutated_onnx_models_compile_or_are_refused(tmp_path, rounds):
 @pytest.mark.ci
 @ROUNDS
 @pytest.mark.parametrize("form", ["mlprogram", "neuralnetwork"])
-@pytest.mark.ci
 def test_mutated_core_ml_models_compile_or_are_refused(tmp_path, form, rounds):
     outcomes = Counter()
     for number, (layers, _) in enumerate(CASES.values()):

@@ -45,10 +45,8 @@ def test_the_error_is_as_the_manual_says(kind):
     got, wanted = on_engine(lambda net, x: getattr(net, kind)(x), ALL), FUNCTIONS[kind](ALL)
     is_tail = (-1 if row[2] else -np.inf) >= ALL
     is_normal = (np.abs(wanted) >= 2.0**-14) & (np.abs(wanted) < 60_000) & ~is_tail
-    worst, tail = (
-        np.abs(got / wanted - 1)[is_normal].max(),
-        np.abs(got - wanted)[is_tail].max(initial=0),
-    )
+    worst = np.abs(got / wanted - 1)[is_normal].max()
+    tail = np.abs(got - wanted)[is_tail].max(initial=0)
     assert math.ceil(1000 * worst) / 10 == float(row[1])
     assert math.ceil(1000 * tail) / 1000 == float(row[2] or 0)
     is_tiny = (np.abs(wanted) < 2.0**-14) & ~is_tail

@@ -20,6 +20,7 @@ def test_operation(kind):
     assert PASSED in outcomes(kind).values()
 
 
+@pytest.mark.ci
 def test_the_manual_has_these_results():
     text = PAGE.read_text()
     if f"onnx {onnx.__version__} " not in text:

@@ -80,7 +80,6 @@ def test_dividing_after_the_values_costs_at_most_one_rounding(monkeypatch, sharp
     divides_first, error = attention(sharpness, size)
     monkeypatch.setattr(expand, "projection_bound", lambda _: np.inf)
     before = attention(sharpness, size)[1]
-    print(f"{before:.2e} to {error:.2e}")
     assert not divides_first and error <= np.hypot(before, 2.0**-11 / 3**0.5)
 
 

@@ -63,6 +63,7 @@ def test_a_part_needs_no_shape_for_an_input_that_it_does_not_read(tmp_path):
         ({"outputs": [3]}, "given by their names"),
         ({"fixed": {"z": 1}}, "no input 'z' to fix"),
         ({"fixed": {"x": "1"}}, "one finite number"),
+        ({"fixed": {"x": 10**400}}, "one finite number"),
     ],
 )
 def test_a_part_that_is_none_is_refused(detector, options, reason):
@@ -115,7 +116,8 @@ def test_external_weights_behind_links(tmp_path):
     net = Network()
     model = net.model(net.MatMul(net.input(1, 4), np.arange(400.0).reshape(4, 100)))
     wanted, (blobs, snapshot) = run_float32(model, {"x0": X}), (tmp_path / x for x in "bs")
-    blobs.mkdir(), snapshot.mkdir()
+    blobs.mkdir()
+    snapshot.mkdir()
     onnx.save(model, blobs / "m.onnx", save_as_external_data=True, location="m.data")
     for name in ("m.onnx", "m.data"):
         (snapshot / name).symlink_to((blobs / name).rename(blobs / name[::-1]))

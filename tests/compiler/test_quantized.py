@@ -36,11 +36,9 @@ class Quantized(Network):
 
     def conv(self, x, cin, cout, kernel=1, group=1, zero=ZEROS[2], relu=False, **options):
         shape = (cout, cin // group, kernel, kernel)
-        w, bias = (
-            self.weights(shape, zero, cout, np.prod(shape[1:])),
-            self.rng.integers(-999, 999, cout),
-        )
-        options["group"], bias = group, bias.astype(np.int32)
+        w = self.weights(shape, zero, cout, np.prod(shape[1:]))
+        bias = self.rng.integers(-999, 999, cout).astype(np.int32)
+        options["group"] = group
         if self.form == "QOperator":
             return self.QLinearConv(x, *self.scheme, *w, *self.scheme, bias, **options)
         constants = (
@@ -62,10 +60,8 @@ def check(net, y, config="m1", samples=False, share=0.12):
     model, inputs = net.model(net.dq(y)), net.random_inputs()
     inputs = {name: np.rint(x / STEP).astype("f4") * np.float32(STEP) for name, x in inputs.items()}
     program = compile_proto(model, config, inputs if samples else None)
-    [got], [wanted] = (
-        run_golden(program, inputs, config).values(),
-        run_float32(model, inputs).values(),
-    )
+    [got] = run_golden(program, inputs, config).values()
+    [wanted] = run_float32(model, inputs).values()
     steps = np.abs(np.rint((got - wanted) / STEP))
     assert got.shape == wanted.shape and len(np.unique(wanted)) > 5
     assert steps.max() <= 1 and steps.mean() < share

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 import openane
 from openane.compiler.frontends.input_shapes import InputSizes
@@ -12,25 +11,14 @@ from openane.compiler.passes.expand import expand
 from openane.compiler.passes.fusion import fuse
 from openane.compiler.passes.legalize import legalize
 from openane.compiler.passes.norms import fold_gains
-from testbenches.stimulus.onnx_models import (
-    Network,
-    assert_close,
-    compile_proto,
-    run_float32,
-    run_golden,
-)
-from tests.compiler.random_graphs import RandomGraph
+from testbenches.stimulus.onnx_models import assert_close, compile_proto, run_float32, run_golden
+from tests.compiler.random_graphs import quantised, random_model
 
 CRAMPED = openane.Config(cores=4, lanes=16, kmem_bytes=1024, l2_bytes=4096)
 
 
-def make(seed):
-    made = RandomGraph(seed)
-    return made.net.model(*made.outputs), made.net.random_inputs(seed)
-
-
 def check_graph(seed):
-    model, inputs = make(seed)
+    model, inputs = random_model(seed)
     wanted = run_float32(model, inputs)
 
     # In float32 the passes change next to nothing, which fp16's tolerance could not show.
@@ -58,7 +46,7 @@ def test_random_graph(seed):
 def test_random_graphs_on_the_rtl():
     with openane.Engine("rtl", "small") as engine:
         for seed in range(40):
-            model, inputs = make(seed)
+            model, inputs = random_model(seed)
             program = compile_proto(model, "small")
             assert_close(engine.run(program, inputs).outputs, run_golden(program, inputs), 0)
 
@@ -70,38 +58,8 @@ def test_many_random_graphs(first):
         check_graph(seed)
 
 
-def quantised(model, seed):
-    """The model in the QDQ form: with int8 weights, and most of its tensors rounded to 8 bits."""
-    rng, graph, net = np.random.default_rng(seed), model.graph, Network()
-    constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
-    net.constants += graph.initializer
-    schemes, renamed = [(0.0313, np.uint8(120))] * 3 + [(0.0471, np.int8(-9))], {}
-
-    def round_sometimes(name):
-        if rng.random() < 0.7:
-            scheme = schemes[rng.integers(len(schemes))]
-            stored = net.QuantizeLinear(name, *scheme, name=f"{name}.q")
-            renamed[name] = net.DequantizeLinear(stored, *scheme, name=f"{name}.dq")
-
-    for each in graph.input:
-        round_sometimes(each.name)
-    net.inputs += graph.input
-    for node in graph.node:
-        node.input[:] = [renamed.get(name, name) for name in node.input]
-        if (
-            node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul")
-            and node.input[1] in constants
-        ):
-            scale = np.abs(weights := constants[node.input[1]]).max() / 127
-            stored = np.rint(weights / scale).astype(np.int8)
-            node.input[1] = net.DequantizeLinear(stored, scale, name=f"{node.name}.weights")
-        net.nodes.append(node)
-        round_sometimes(node.output[0])
-    return net.model(*(renamed.get(each.name, each.name) for each in graph.output))
-
-
 def check_quantised_graph(seed):
-    model, inputs = make(seed)
+    model, inputs = random_model(seed)
     model = quantised(model, seed)
     got = run_golden(compile_proto(model), inputs)
     # A value near a tie may round the other way, and later layers spread that step.

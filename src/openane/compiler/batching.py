@@ -42,17 +42,16 @@ def read_for_samples(
         return single
     counts, pair = set(sizes.batched.values()), attempt(2)
     mixes = pair is not None and not _is_batch(single, pair, sizes.batched)
-    if counts == {1}:
+    if counts == {1}:  # no sample has several items
         notes = {**single.notes, "not_batches": list(sizes.batched)}
         return replace(single, notes=notes) if mixes else single
     if mixes:
         return read_model(path, InputSizes(shapes, samples, None, part))
     whole = pair if counts == {2} else attempt(None)
-    if whole and not (
-        pair and len(counts) == 1 and _grows(single, whole, sizes.batched, max(counts))
-    ):
-        return whole
-    return single
+    if whole is None:
+        return single
+    is_batch = pair and len(counts) == 1 and _grows(single, whole, sizes.batched, max(counts))
+    return single if is_batch else whole
 
 
 def _grows(single: Model, several: Model, batched: Collection[str], count: int) -> bool:

@@ -61,8 +61,9 @@ def plan_integers(model: Model, samples: Samples) -> Integers:
             f"{region.misfit(node)}; if yours stay within that, give samples"
         )
     proven = dict(ranges)
-    for ends in () if misfits else ((-1, 1), (0, 1), (-1, 0)):
-        proven = region.grown(proven, ends)
+    if not misfits:
+        for ends in ((-1, 1), (0, 1), (-1, 0)):  # both ends together, and then each alone
+            proven = region.grown(proven, ends)
     for name, (low, high) in proven.items():
         seen = [each[name].astype(float) for each in samples] or [np.zeros(1)]
         ranges[name] = min(low, int(np.min(seen))), max(high, int(np.max(seen)))
@@ -86,8 +87,10 @@ def is_widenable(node: Node) -> bool:
 
 def _operands(node: Node) -> tuple[Node, ...]:
     """The sources that have to be exact if the node has to."""
-    if isinstance(node.op, Select | Lookup):
-        return node.inputs[1:] if isinstance(node.op, Select) else node.inputs[:1]
+    if isinstance(node.op, Select):
+        return node.inputs[1:]
+    if isinstance(node.op, Lookup):
+        return node.inputs[:1]
     return node.inputs if is_widenable(node) or isinstance(node.op, Planar | DivMod) else ()
 
 
@@ -111,16 +114,15 @@ class _Region:
     def __init__(self, model: Model) -> None:
         self.graph, self.everything = model.graph, model.graph.nodes()
         self.kinds = {x: model.integers[x] for x in self.everything if x in model.integers}
-        roots = {
-            *self.kinds,
-            *(x for x in self.everything if isinstance(x.op, Index | WeightedSum)),
-        }
+        """The range of the type of each tensor that the model calls an integer."""
+        roots = set(self.kinds)
+        roots |= {x for x in self.everything if isinstance(x.op, Index | WeightedSum)}
         roots |= {x.inputs[1] for x in self.everything if isinstance(x.op, Lookup)}
         self.layers = {x.layer for x in roots}
         angles = (x.inputs[0] for x in self.everything if isinstance(x.op, Sine))
-        roots |= _behind(angles, lambda x: x.inputs * is_followed(x)) & {
-            x for name, x in self.graph.named_inputs.items() if name in model.integer_inputs
-        }
+        terms = _behind(angles, lambda x: x.inputs if is_followed(x) else ())
+        inputs = self.graph.named_inputs
+        roots |= terms & {x for name, x in inputs.items() if name in model.integer_inputs}
         self.members = _behind(roots, _operands)
         for node in self.everything:  # what only picks among integers gives integers
             picks = isinstance(op := node.op, Movement) or (isinstance(op, Planar) and op.reduce)
@@ -137,18 +139,15 @@ class _Region:
         }
 
     def plan(self, ranges: Ranges) -> tuple[Integers, dict[Node, Interval]]:
-        """And the nodes that may not be exact, with the values that they may have or read."""
+        """The plan, and the nodes that may not be exact, with the values they may have or read."""
         found = bounds(self.members, ranges)
         wide, held, misfits = set[Node](), set[Node](), dict[Node, Interval]()
         for node in self.everything:
             values = node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
             read = next((x for x in values if x in wide), None)
             is_member = node in self.members
-            if (
-                read
-                and (is_member or node.layer in self.layers)
-                and not _reads_wide(node, is_member)
-            ):
+            must_be_right = is_member or node.layer in self.layers
+            if read and must_be_right and not _reads_wide(node, is_member):
                 misfits[node] = found[read]
             if not is_member:
                 continue
@@ -170,9 +169,8 @@ class _Region:
         return max(low, -limit), min(high, limit)
 
     def misfit(self, node: Node) -> str:
-        return "the engine is exact for it only from {:,.0f} to {:,.0f}".format(
-            *self._exact_range(node)
-        )
+        low, high = self._exact_range(node)
+        return f"the engine is exact for it only from {low:,.0f} to {high:,.0f}"
 
     def _troubled(self, ranges: Ranges) -> set[Node]:
         """Those that may be inexact, and indices that may lie outside their axis."""
@@ -198,15 +196,14 @@ class _Region:
 
         while growing:
             beyond = WIDE_INTEGERS + 1
-            while reach + 1 < beyond:
+            while reach + 1 < beyond:  # bisect for the largest reach that is safe
                 middle = (reach + beyond) // 2
                 is_safe = self._troubled(up_to(middle)) <= hopeless
                 reach, beyond = (middle, beyond) if is_safe else (reach, middle)
             culprits = self._troubled(up_to(beyond)) - hopeless
             ranges = up_to(reach)
-            behind = bounds(
-                {x for each in culprits for x in (each, *each.inputs)} & self.members, {}
-            )
+            involved = {x for each in culprits for x in (each, *each.inputs)}
+            behind = bounds(involved & self.members, {})
             stopped = {x.op.name for x in behind if isinstance(x.op, Input)} & growing
             growing = growing - stopped if stopped else set()
         return ranges
@@ -237,7 +234,7 @@ class _Region:
         if node in plan.wide:
             return np.asarray(values[is_wrong | (np.abs(values) > WIDE_INTEGERS)])
         read = [x for x, source in zip(sources, node.inputs, strict=True) if source in plan.wide]
-        stored = [*read, *[values] * (node in self.members)]
+        stored = [*read, values] if node in self.members else read
         return np.concatenate([values[is_wrong], *(x[~is_exact(x)] for x in stored)])
 
 

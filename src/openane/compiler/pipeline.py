@@ -41,6 +41,7 @@ from openane.isa.program import Program
 class Context:
     """What the user gave, and what passes leave for later ones and for the program's notes."""
 
+    model: Model
     samples: Samples = ()
     weights: str | None = None
     notes: dict[str, object] = field(default_factory=dict)
@@ -81,6 +82,7 @@ def _rescale(graph: Graph, context: Context) -> Graph:
 
 
 def _expand(graph: Graph, context: Context) -> Graph:
+    context.notes["work"] = kinds_of_work(context.model, graph)  # while the norms are still whole
     return expand(graph, has_samples=bool(context.samples))
 
 
@@ -109,8 +111,8 @@ def read_with_samples(
     arrays = by_name(samples)
     model = read_for_samples(path, shapes, arrays, part or Part())
     runs = samples_for(model, arrays)
-    for name, x in model.graph.named_inputs.items() if len(runs) <= 1 else ():
-        if name in model.assumed:
+    for name, x in model.graph.named_inputs.items():
+        if name in model.assumed and len(runs) <= 1:
             taken = f"The free first axis of {name!r} is taken as 1: {x.shape}."
             caution(f"{taken} --shape sets another.")
     return model, runs
@@ -128,15 +130,13 @@ def build(
     """`dumps` has a file for each pass, which gets the graph after it."""
     notes = {**model.notes, "traits": sorted(traits(model))}
     notes |= {"pictures": dict(model.pictures)} if model.pictures else {}
-    graph, context = model.graph, Context(samples, weights, notes)
+    graph, context = model.graph, Context(model, samples, weights, notes)
     with locating_bugs("the check of integers"):
         context.integers = plan_integers(model, samples)
     if ranges := {**model.integer_inputs, **context.integers.ranges}:
         context.notes["integers"] = {name: list(map(int, x)) for name, x in ranges.items()}
     for number, each in enumerate(PASSES):
         with locating_bugs(f"the pass '{each.name}'"):
-            if each.run is _expand:
-                notes["work"] = kinds_of_work(model, graph)
             graph = each.run(graph, context)
             if dumps:  # first, so that a graph that is invalid can be read
                 write_file(dumps[number], format_graph(graph))

@@ -7,13 +7,12 @@ from numpy.typing import ArrayLike
 
 from openane.compiler.ir.graph import Graph, Model
 from openane.compiler.ir.operations import Shape
+from openane.formats.arrays import UNNAMED
 from openane.isa.errors import InputError
 from openane.isa.noted_inputs import completed, optional_inputs
 
 Samples = Sequence[Mapping[str, np.ndarray]]
 """For each run, an array of the right shape for each input."""
-UNNAMED = ""
-"""The name that stands for a model's only input."""
 
 
 def by_name(samples: Mapping[str, ArrayLike] | ArrayLike | None) -> dict[str, np.ndarray]:

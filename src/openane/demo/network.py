@@ -10,8 +10,8 @@ import numpy as np
 
 from openane.compiler.ir.graph import Graph, Model, Node, name_layer
 from openane.compiler.ops.arithmetic import relu
+from openane.compiler.ops.pooling import max_pool
 from openane.compiler.ops.products import conv, mix
-from openane.compiler.ops.resampling import max_pool
 from openane.compiler.ops.shaping import placeholder, reshape
 from openane.compiler.pipeline import build
 from openane.isa.config import Config, load_config

@@ -139,14 +139,16 @@ def _lives(
     for number, step in enumerate(steps):
         for layout in (*step.read, step.written):
             if (storage := hosts.get(layout.storage, layout.storage)).is_intermediate:
-                lives[storage] = range(lives.get(storage, [number])[0], number + 1)
+                first = lives[storage].start if storage in lives else number
+                lives[storage] = range(first, number + 1)
                 uses[storage] += 1
     return lives, uses
 
 
 def _overwritten(steps: Sequence[Step]) -> dict[Storage, Storage]:
     """Results that replace a source which is not needed again, each with the first in its place."""
-    (lives, _), hosts = _lives(steps, {}), dict[Storage, Storage]()
+    lives, _ = _lives(steps, {})
+    hosts: dict[Storage, Storage] = {}
     for number, step in enumerate(steps):
         dying = (x.storage for x in step.read if x.storage.is_intermediate)
         dying = (x for x in dying if lives[x].stop == number + 1 and _may_replace(step, x))

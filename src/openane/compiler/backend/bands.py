@@ -1,10 +1,12 @@
 """Passing a tensor that is larger than L2 between two neighbouring windowed steps, in bands."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
+from openane.compiler.backend.costs import total_cycles
 from openane.compiler.backend.layout import Layout
-from openane.compiler.backend.merging import cycles_of, private_tensors
+from openane.compiler.backend.merging import private_tensors
 from openane.compiler.backend.steps import Step, Windowed
 from openane.compiler.backend.tiling import inputs_of
 from openane.isa.config import TILE_ROWS, Config
@@ -18,20 +20,17 @@ _MOST_BANDS = 64
 
 def pass_in_bands(steps: Sequence[Step], config: Config) -> list[Step]:
     """The writer makes one band at a time, with the rows that the reader's window needs twice."""
-    private, banded, skips = private_tensors(steps), list[Step](), False
-    for writer, reader in zip(steps, [*steps[1:], None], strict=True):
-        if skips:
-            skips = False
-            continue
-        storage, bands = writer.result.storage, None
-        if reader and storage in private and 2 * storage.size > config.l2_bytes:
-            bands = _bands(writer, reader, config)
-        if reader and bands:
-            before, after = (
-                sum(cycles_of(x, config) for x in y) for y in ([writer, reader], bands)
-            )
-            skips = after < before
-        banded += bands if bands and skips else [writer]
+    private, banded, waiting = private_tensors(steps), list[Step](), deque(steps)
+    while waiting:
+        writer = waiting.popleft()
+        storage = writer.result.storage
+        is_too_large = storage in private and 2 * storage.size > config.l2_bytes
+        bands = _bands(writer, waiting[0], config) if waiting and is_too_large else None
+        if bands and total_cycles(bands, config) < total_cycles([writer, waiting[0]], config):
+            waiting.popleft()
+            banded += bands
+        else:
+            banded.append(writer)
     return banded
 
 
@@ -49,22 +48,18 @@ def _bands(writer: Step, reader: Step, config: Config) -> list[Step] | None:
     has_rows = axis == _ROWS and written.shape[_ROWS:] == read.shape[_ROWS:]
     if not has_rows and written.shape[_ROWS:] != (1, read.shape[axis] * unit):
         return None
-    count, length = (
-        -(-2 * read.storage.size // int(config.l2_bytes * _SHARE_OF_L2)),
-        reader.result.shape[axis],
-    )
+    count = -(-2 * read.storage.size // int(config.l2_bytes * _SHARE_OF_L2))
+    length = reader.result.shape[axis]
     size = round_up(-(-length // count), TILE_ROWS if axis == _ROWS else config.lanes)
     if count > min(_MOST_BANDS, length // TILE_ROWS):
         return None
     steps = []
     for start in range(0, length, size):
         second, (first_input, inputs) = _cut(reader, axis, start, min(size, length - start))
-        place = (
-            (_ROWS, first_input, inputs)
-            if has_rows
-            else (_COLUMNS, first_input * unit, inputs * unit)
-        )
-        first, _ = _cut(writer, *place)
+        if has_rows:
+            first, _ = _cut(writer, _ROWS, first_input, inputs)
+        else:
+            first, _ = _cut(writer, _COLUMNS, first_input * unit, inputs * unit)
         band = Layout.dense(first.result.shape)
         seen = Layout.dense(second.sources[0].shape, storage=band.storage)
         steps += [replace(first, result=band), replace(second, sources=(seen,))]
@@ -84,9 +79,5 @@ def _cut(step: Step, axis: int, start: int, count: int) -> tuple[Step, tuple[int
     window = (task.sy, task.kh, task.py) if axis == _ROWS else (task.sx, task.kw, task.px)
     first, inputs, padding = inputs_of(start, count, *window, source.shape[axis])
     task = replace(task, py=padding) if axis == _ROWS else replace(task, px=padding)
-    part, result = (
-        source.window(axis, first, [(inputs, 1)]),
-        step.result.window(axis, start, [(count, 1)]),
-    )
-    assert part and result
+    part, result = source.cut(axis, first, inputs), step.result.cut(axis, start, count)
     return replace(step, task=task, sources=(part,), result=result), (first, inputs)

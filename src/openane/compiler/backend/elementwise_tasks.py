@@ -61,7 +61,9 @@ _PLAIN = Task()
 
 def elementwise_tasks(step: Elementwise, allocation: Allocation, config: Config) -> Iterator[Task]:
     forms = [Form.of(part, allocation.address, allocation.is_in_place(step)) for part in step.parts]
-    _, arrangement = _best(tuple(form.alike() for form in forms), _loops(step), config)
+    loops = _loops(step)
+    assert loops is not None
+    _, arrangement = _best(tuple(form.alike() for form in forms), tuple(loops), config)
     if step.task.is_neural:
         channels = min(arrangement.slots[1].size, largest_extents(config).channels)
         task = replace(step.task, active_ne=arrangement.active_ne, cout=channels)
@@ -73,16 +75,14 @@ def elementwise_tasks(step: Elementwise, allocation: Allocation, config: Config)
 
 def elementwise_cycles(step: Elementwise, config: Config) -> float:
     """The estimate if its tensors are where they are likely to be. Infinite if it has no tasks."""
-    if nest([x for part in step.parts for x in (*part.sources[:2], part.result)]) is None:
+    if (loops := _loops(step)) is None:
         return math.inf
     forms = (Form.of(part, likely_address(config)).alike() for part in step.parts)
-    return _best(tuple(forms), _loops(step), config)[0]
+    return _best(tuple(forms), tuple(loops), config)[0]
 
 
-def _loops(step: Elementwise) -> tuple[Loop, ...]:
-    loops = nest([x for part in step.parts for x in (*part.sources[:2], part.result)])
-    assert loops is not None
-    return tuple(loops)
+def _loops(step: Elementwise) -> list[Loop] | None:
+    return nest([x for part in step.parts for x in (*part.sources[:2], part.result)])
 
 
 @lru_cache(maxsize=4096)
@@ -127,13 +127,13 @@ def _arrangements(
         if column is not None and column == channel:
             continue
         rest = [loop for index, loop in enumerate(loops) if index not in (column, channel)]
-        for has_rows in (True, False)[: 1 + bool(rest)]:
-            by_need = sorted(rest, key=lambda loop: (reduces and loop.strides[-1] > 0, -loop.size))
+        columns, channels = (single if x is None else loops[x] for x in (column, channel))
+        # Loops that are reduced need a slot most, and then the longest.
+        by_need = sorted(rest, key=lambda loop: (reduces and loop.strides[-1] > 0, -loop.size))
+        for has_rows in (True, False) if rest else (True,):
             inner, outer = by_need[: 1 + has_rows], by_need[1 + has_rows :]
-            rows, groups, *_ = (
-                [single] * (not has_rows) + sorted(inner, key=rest.index) + [single] * 2
-            )
-            columns, channels = (single if x is None else loops[x] for x in (column, channel))
+            first, second, *_ = [*sorted(inner, key=rest.index), single, single]
+            rows, groups = (first, second) if has_rows else (single, first)
             each = _Arrangement((groups, channels, rows, columns), tuple(outer))
             yield each
             if forms[-1].task.is_neural and config.corner_turn and columns.strides[-1] > 1:

@@ -80,19 +80,18 @@ def emit(
                 if reason := obstacle(task, config):
                     raise InputError(f"it {reason}")
                 streams = step.sources[1].storage if task.convolves and step.sources[1:] else None
-                if streams in writers:
+                if streams in writers:  # its coefficients must not be fetched before they are made
                     task = replace(task, tde=1, producer=writers[streams])
                 tasks.append(task)
-                layers.append(
-                    next(x.layer for x in step.parts if x.task.is_neural == task.is_neural)
-                )
+                part = next(x for x in step.parts if x.task.is_neural == task.is_neural)
+                layers.append(part.layer)
         writers[step.written.storage] = len(tasks) - 1
         finished.append(len(tasks) - 1)
 
     probes = [
         _probe(node, layout, finished[lowered.steps_until[node]], allocation)
         for node, layout in lowered.layouts.items()
-        if probed and layout.storage in writers and _is_news(node)
+        if probed and layout.storage in writers and _is_own_tensor(node)
     ]
     needed = allocation.scratch_bytes + len(allocation.constants) + sum(x.extent for x in tensors)
     if needed > MAX_MEMORY_BYTES:
@@ -128,7 +127,7 @@ def _tensor(name: str, bar: int, shape: Shape) -> Tensor:
     return Tensor(name, bar, shape, (n, c, h, w), (2 * c * h * w, 2 * h * w, 2 * w, 2))
 
 
-def _is_news(node: Node) -> bool:
+def _is_own_tensor(node: Node) -> bool:
     """Whether it is one of the model's tensors, and not just a view of another."""
     source = node
     while isinstance(source.op, Reshape | Transpose | Window):

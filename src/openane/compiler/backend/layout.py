@@ -71,6 +71,10 @@ class Layout:
         digits = sorted((x for digits in self.axes for x in digits), key=lambda x: -x[1])
         return not self.offset and joined(digits) == joined([(self.storage.size, 1)])
 
+    def is_simple(self, first: int = 0) -> bool:
+        """Whether each axis from `first` on has a single stride."""
+        return all(len(digits) <= 1 for digits in self.axes[first:])
+
     def order(self) -> tuple[int, ...]:
         """The axes from the slowest to the fastest. Those that stand still come first."""
         steps = [min((step for _, step in each if step), default=math.inf) for each in self.axes]
@@ -127,6 +131,12 @@ class Layout:
                 return None
         offset = self.offset + start // block * stride
         return Layout(self.storage, offset, (*self.axes[:axis], *axes, *self.axes[axis + 1 :]))
+
+    def cut(self, axis: int, first: int, count: int, step: int = 1) -> "Layout":
+        """A slice that strides are known to express."""
+        part = self.window(axis, first, [(count, step)])
+        assert part is not None
+        return part
 
 
 def joined(digits: Iterable[Pair]) -> Digits:

@@ -26,7 +26,7 @@ def add_lookup(schedule: Schedule, sources: list[Layout], home: Layout | None) -
 
 
 def _has_rows(x: Layout) -> bool:
-    return all(len(digits) <= 1 for digits in x.axes) and (not x.axes[2] or x.stride(2) == 1)
+    return x.is_simple() and (not x.axes[2] or x.stride(2) == 1)
 
 
 def lookup_tasks(step: Fetch, address: Address) -> Iterator[Task]:

@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from openane.compiler.backend.elementwise_tasks import elementwise_cycles
+from openane.compiler.backend.costs import cycles_of
 from openane.compiler.backend.layout import Layout, Storage
 from openane.compiler.backend.loops import carried
 from openane.compiler.backend.steps import COPY, Elementwise, Step, Windowed
-from openane.compiler.backend.windowed_tasks import windowed_cycles
 from openane.isa.config import Config
 from openane.isa.task import FP16_ONE, Element, Nonlinear, OpMode, PlanarOp, Task, TaskType
 from openane.timing.traffic import memory_bandwidth
@@ -20,13 +19,6 @@ _PRODUCT = Task(task_type=TaskType.BINARY, op=PlanarOp.MULTIPLY)
 _INFINITY = 0x7C00
 Merge = Callable[[Step, Step, Layout], Step | None]
 """One step for a writer and the only reader of a tensor, which that reads as this layout."""
-
-
-def cycles_of(step: Step, config: Config) -> float:
-    if isinstance(step, Windowed):
-        return windowed_cycles(step, config)
-    assert isinstance(step, Elementwise)
-    return elementwise_cycles(step, config)
 
 
 def merge_steps(steps: Sequence[Step], config: Config) -> list[Step]:
@@ -80,7 +72,7 @@ def _cycles_apart(writer: Step, reader: Step, config: Config) -> float:
     """If the reader's sources fit L2 only one at a time, one goes to memory and comes back."""
     sizes = [2 * x.size for x in {x.storage for x in reader.sources} if x.is_intermediate]
     is_crowded = max(sizes) <= config.l2_bytes < sum(sizes)
-    spill = 2 * min(sizes) / memory_bandwidth(config) * is_crowded
+    spill = 2 * min(sizes) / memory_bandwidth(config) if is_crowded else 0
     return cycles_of(writer, config) + cycles_of(reader, config) + spill
 
 
@@ -140,10 +132,10 @@ def _chain_to_cores(writer: Step, reader: Step, source: Layout) -> Step | None:
     assert isinstance(writer, Elementwise)
     if isinstance(reader, Elementwise):
         result = carried(writer.result, source, reader.result)
-        chained = Layout.chained(writer.result.shape)
-        partner = replace(writer, result=chained)
         if result is None:
             return None
+        chained = Layout.chained(writer.result.shape)
+        partner = replace(writer, result=chained)
         return replace(reader, sources=(chained,), result=result, partner=partner)
     is_pointwise = (task.kh, task.kw, task.sy, task.sx, task.py, task.px) == (1, 1, 1, 1, 0, 0)
     if not is_pointwise or source.shape[3:] != reader.result.shape[3:]:
@@ -173,10 +165,8 @@ def _is_bypass(step: Step) -> bool:
 
 
 def _is_plain_planar(step: Step) -> bool:
-    return isinstance(step, Elementwise) and step.task.task_type in (
-        TaskType.UNARY,
-        TaskType.BINARY,
-    )
+    kinds = (TaskType.UNARY, TaskType.BINARY)
+    return isinstance(step, Elementwise) and step.task.task_type in kinds
 
 
 def _may_chain(step: Step) -> bool:
@@ -185,5 +175,4 @@ def _may_chain(step: Step) -> bool:
 
 def _is_writable(planes: Layout) -> bool:
     """Whether a task's strides can describe [item][group][channel][row][column]."""
-    is_simple = all(len(digits) <= 1 for digits in planes.axes[1:])
-    return is_simple and (planes.stride(4) <= 1 or planes.stride(2) <= 1)
+    return planes.is_simple(1) and (planes.stride(4) <= 1 or planes.stride(2) <= 1)

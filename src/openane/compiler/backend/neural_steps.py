@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from openane.compiler.backend.costs import total_cycles
 from openane.compiler.backend.layout import Layout, Storage, joined
 from openane.compiler.backend.loops import Loop, nest
-from openane.compiler.backend.merging import cycles_of
 from openane.compiler.backend.planar_steps import planar_task
 from openane.compiler.backend.schedule import Schedule
 from openane.compiler.backend.steps import Windowed, neural_task
@@ -41,9 +41,7 @@ def core_order(op: Sliding) -> tuple[int, ...]:
 def feeds_cores(op: Sliding, x: Layout) -> bool:
     """The cores read only plain rows."""
     if not is_pointwise(op):
-        return all(len(digits) <= 1 for digits in x.axes[1:]) and (
-            not x.axes[3] or x.stride(3) == 1
-        )
+        return x.is_simple(1) and (not x.axes[3] or x.stride(3) == 1)
     moving = [axis for axis in _POSITION_AXES if x.axes[axis]]
     return len(x.axes[1]) <= 1 and (not moving or x.stride(moving[-1]) == 1)
 
@@ -62,9 +60,8 @@ def add_windowed(
     conv = op if isinstance(op, Conv) else None
     if conv and conv.weights.shape[2] == 1 < conv.strides[0]:
         # Skipping rows costs nothing, and saves the cores from loading them.
-        rows = planes[0].window(2, 0, [(shape[2], conv.strides[0])])
-        assert rows is not None
-        planes[0], op = rows, replace(conv, strides=(1, conv.strides[1]))
+        planes[0] = planes[0].cut(2, 0, shape[2], conv.strides[0])
+        op = replace(conv, strides=(1, conv.strides[1]))
     groups = conv.groups if conv and not conv.is_unicast else 1
     *read, target = (_grouped(each, groups) for each in planes)
     fields: dict[str, Any] = {"cin": read[0].shape[2], "cout": target.shape[2]}
@@ -120,7 +117,7 @@ def _planes(op: Sliding, xs: list[Layout], y: Layout) -> list[Layout] | None:
         flat = [x for x in rows_joined if x and feeds_cores(op, x) and x.shape[3] <= LONGEST_AXIS]
         layouts = [*flat, y] if len(flat) == len(xs) else layouts
     is_writable = y.stride(3) <= 1 or y.stride(1) <= 1
-    return layouts if is_writable and all(len(digits) <= 1 for digits in y.axes[1:]) else None
+    return layouts if is_writable and y.is_simple(1) else None
 
 
 def _grouped(planes: Layout, groups: int) -> Layout:
@@ -135,16 +132,16 @@ def add_matmul(
 ) -> Layout:
     """The rows of `a` become the coefficients of a 1x1 convolution over `b`."""
     (groups, rows, _), columns = a.shape, b.shape[2]
-    if not _is_simple(a):
+    if not a.is_simple():
         a = schedule.plain(a, a.order())
-    if not _is_simple(b) or (columns > 1 and b.stride(2) != 1):
+    if not b.is_simple() or (columns > 1 and b.stride(2) != 1):
         b = schedule.plain(b)
-    fits = home is not None and _is_simple(home) and min(home.stride(1), home.stride(2)) <= 1
+    fits = home is not None and home.is_simple() and min(home.stride(1), home.stride(2)) <= 1
     result = home if home and fits else Layout.dense((groups, rows, columns))
     most = largest_extents(config).groups
     for first in range(0, groups, most):
         count = min(most, groups - first)
-        left, right, part = (_cut(x, 0, first, count) for x in (a, b, result))
+        left, right, part = (x.cut(0, first, count) for x in (a, b, result))
         _add_products(schedule, op, left, right, part, config)
     return result
 
@@ -162,7 +159,7 @@ def _add_products(
     for part, first, streams in _with_streams(schedule, task, a, op.gain):
         source, target = (
             replace(x, axes=((), *x.axes[:2], (), x.axes[2]))
-            for x in (b, _cut(result, 1, first, part.cout))
+            for x in (b, result.cut(1, first, part.cout))
         )
         schedule.steps.append(Windowed(schedule.layer, part, (source, streams), target))
 
@@ -176,7 +173,7 @@ def _with_streams(
     for first, count in ((0, task.cout - rest), (task.cout - rest, rest)):
         if count:
             part = replace(task, cout=count)
-            streams = _streams(schedule, part, _cut(a, 1, first, count), gain)
+            streams = _streams(schedule, part, a.cut(1, first, count), gain)
             streams.storage.needs_memory |= not schedule.config.l2_kernels
             yield part, first, streams
 
@@ -184,7 +181,7 @@ def _with_streams(
 def _copy_cycles(a: Layout, gain: int, config: Config, task: Task) -> float:
     trial = Schedule(config)
     list(_with_streams(trial, task, a, gain))
-    return sum(cycles_of(step, config) for step in trial.steps)
+    return total_cycles(trial.steps, config)
 
 
 def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
@@ -202,20 +199,10 @@ def _streams(schedule: Schedule, task: Task, a: Layout, gain: int) -> Layout:
         digits = [(len(all_passes), depth * lanes), (count, groups * longest), (lanes, 1)]
         axes = joined([(groups, group)]), joined(digits), joined([(depth, lanes)])
         target = Layout(storage, core * groups * longest, axes)
-        schedule.copy(_cut(a, 1, core * each.lanes, target.shape[1]), target, 2.0**gain)
+        schedule.copy(a.cut(1, core * each.lanes, target.shape[1]), target, 2.0**gain)
     return Layout.dense((cores, groups * longest), storage=storage)
 
 
 def _can_stream(a: Layout, gain: int) -> bool:
     """Whether each row of the matrix, as it lies, is a stream for one channel."""
     return a.shape[0] == 1 and not gain and (a.shape[2] == 1 or a.stride(2) == 1)
-
-
-def _is_simple(layout: Layout) -> bool:
-    return all(len(digits) <= 1 for digits in layout.axes)
-
-
-def _cut(layout: Layout, axis: int, first: int, count: int) -> Layout:
-    part = layout.window(axis, first, [(count, 1)])
-    assert part is not None
-    return part

@@ -11,7 +11,7 @@ from openane.compiler.backend.loops import nest
 from openane.compiler.backend.schedule import Schedule, constant
 from openane.compiler.backend.steps import fp16_bits, fp32_bits
 from openane.compiler.ir import curves
-from openane.compiler.ir.constants import is_exact, is_round, rounded
+from openane.compiler.ir.constants import FP32_MAX, SMALLEST_NORMAL, is_exact, is_round, rounded
 from openane.compiler.ir.operations import Affine, Planar
 from openane.isa.tables import FP16_MAX
 from openane.isa.task import PlanarMode, PlanarOp, Post, Reduce, Task, TaskType
@@ -22,7 +22,6 @@ _POSTS = {
     curves.RECIPROCAL: Post.RECIPROCAL,
     curves.RSQRT: Post.RSQRT,
 }
-_SMALLEST_NORMAL, _FLOAT32_MAX = 2.0**-14, float(np.finfo(np.float32).max)
 _FEW_ELEMENTS = 256
 """So many can move one at a time in less than the overhead of another task."""
 
@@ -55,7 +54,7 @@ def add_affine(schedule: Schedule, op: Affine, x: Layout, result: Layout) -> Non
         add_affine(schedule, replace(second, relu=op.relu), between, result)
 
     (factors, unit), shifts = _normalised(op.scale), _shifts(op)
-    is_narrow = not ((np.abs(factors) < _SMALLEST_NORMAL) & (factors != 0)).any()
+    is_narrow = not ((np.abs(factors) < SMALLEST_NORMAL) & (factors != 0)).any()
     if op.is_uniform:
         planar = Planar(scale=op.scale.item(), offset=op.offset.item(), post=post)
         add_planar(schedule, planar, [x], result)
@@ -104,7 +103,7 @@ def _shifts(op: Affine) -> np.ndarray | None:
     is_inexact = ~is_exact(shifts)
     if (
         not (np.abs(shifts) <= FP16_MAX).all()
-        or (np.abs(shifts[is_inexact]) < _SMALLEST_NORMAL).any()
+        or (np.abs(shifts[is_inexact]) < SMALLEST_NORMAL).any()
     ):
         return None
     return None if is_inexact.any() and is_round(op.scale, op.offset) else np.asarray(shifts)
@@ -147,7 +146,7 @@ def planar_task(op: Planar) -> Task:
         source2_relu=int(op.relu[1]),
         source2_negate=int(op.sign < 0),
         pre_scale=fp16_bits(op.pre_scale, "a scale"),
-        final_scale=fp32_bits(float(np.clip(op.scale, -_FLOAT32_MAX, _FLOAT32_MAX))),
+        final_scale=fp32_bits(float(np.clip(op.scale, -FP32_MAX, FP32_MAX))),
         bias=fp16_bits(early, "a constant"),
         final_bias=fp16_bits(late, "a constant"),
         post=int(_POSTS[op.post]),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.backend.layout import CHAIN, Layout
-from openane.compiler.ir.constants import FILL_LEVEL
+from openane.compiler.ir.constants import FILL_LEVEL, FP32_MAX
 from openane.compiler.ir.curves import RELU, Curve
 from openane.compiler.ir.operations import Conv
 from openane.isa.errors import InputError
@@ -91,7 +91,7 @@ def fp16_bits(value: float, what: str) -> int:
 
 
 def fp32_bits(value: float) -> int:
-    if not abs(value) <= float(np.finfo(np.float32).max):
+    if not abs(value) <= FP32_MAX:
         raise InputError(f"a scale of {value:g} is not a finite float32")
     return int(np.float32(value).view(np.uint32))
 

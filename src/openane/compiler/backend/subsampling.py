@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from openane.compiler.backend.costs import cycles_of, total_cycles
 from openane.compiler.backend.layout import Layout
-from openane.compiler.backend.merging import cycles_of
 from openane.compiler.backend.steps import Step, Windowed
 from openane.isa.config import Config
 from openane.isa.task import Reduce, Task, TaskType
@@ -14,7 +14,7 @@ def subsample_first(steps: Sequence[Step], config: Config) -> Iterator[Step]:
     """The convolution then reads rows that adjoin, which fill its tiles better."""
     for step in steps:
         pair = _split(step)
-        is_faster = pair and sum(cycles_of(x, config) for x in pair) < cycles_of(step, config)
+        is_faster = pair and total_cycles(pair, config) < cycles_of(step, config)
         yield from pair if is_faster else [step]
 
 

@@ -110,9 +110,8 @@ def best_split(task: Task, config: Config, copy_cycles: Callable[[Task], float])
     def cycles(split: Task) -> float:
         near = replace(split, source1_place=Place.L2, result_place=Place.L2)
         near = replace(near, kernel_place=int(config.l2_kernels))
-        return tiling_cycles(next(_tilings(near, None, range(0), config)), config) + copy_cycles(
-            split
-        )
+        tiling = next(_tilings(near, None, range(0), config))
+        return tiling_cycles(tiling, config) + copy_cycles(split)
 
     return min(_splits(task, config), key=cycles)
 
@@ -129,12 +128,14 @@ def tiling_cycles(tiling: Tiling, config: Config, density: float = 1.0) -> float
         tasks[place] = replace(
             band, kernel_enable=(1,) * CORES, kernel_size=(size // CORES,) * CORES
         )
+    # The last bands are smaller, but not in proportion cheaper: count them half of the way.
     whole = -(-task.hout // band.hout) * -(-task.wout // band.wout)
     share = task.hout * task.wout / (band.hout * band.wout)
     return step_cycles(tasks, config) * (whole + share) / 2
 
 
 def _is_expanded(task: Task) -> bool:
+    """Whether the cores turn its stored weights into fp16."""
     return bool(task.palette or (task.kernel_type == Element.INT8 and not task.int8_mode))
 
 
@@ -150,21 +151,20 @@ def _splits(task: Task, config: Config) -> Iterator[Task]:
     for active_ne in reversed(range(most + 1)):
         per_core = -(-task.cout >> active_ne)
         for ocg in reversed(range((min(per_core, LANE_ROWS) - 1).bit_length() + 1)):
-            split = replace(task, active_ne=active_ne, ocg=ocg)
-            if has_blocks(
-                task
-            ):  # a block keeps its steps, if they still make a multiple of eight weights
-                length, rest = divmod(task.block_octets << ocg, 1 << task.ocg)
-                split = (
-                    replace(task, active_ne=active_ne)
-                    if rest
-                    else replace(split, block_octets=length)
-                )
+            split = _with_ocg(replace(task, active_ne=active_ne), ocg)
             yield split
             if may_be_sparse:
                 yield replace(split, sparse=1)
         if per_core >= LANE_ROWS or task.unicast:
             break  # with fewer cores, lanes would only stand idle
+
+
+def _with_ocg(task: Task, ocg: int) -> Task:
+    """A block must keep its steps and a multiple of eight weights, or else nothing changes."""
+    if not has_blocks(task):
+        return replace(task, ocg=ocg)
+    length, rest = divmod(task.block_octets << ocg, 1 << task.ocg)
+    return task if rest else replace(task, ocg=ocg, block_octets=length)
 
 
 def _tilings(task: Task, partner: Task | None, spare_l2: range, config: Config) -> Iterator[Tiling]:

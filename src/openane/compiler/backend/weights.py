@@ -96,9 +96,8 @@ def _coded(conv: Conv, reads_int8: bool) -> Weights | None:
     if coding.form == "blockwise":
         gains = channel_gains(conv)
         limit = 2.0**_WEIGHT_BITS  # only a block of zeros can have a larger scale
-        arrays["block_scales"] = np.clip(np.ldexp(scales, gains[:, None]), -limit, limit).astype(
-            "f2"
-        )
+        gained = np.ldexp(scales, gains[:, None])
+        arrays["block_scales"] = np.clip(gained, -limit, limit).astype(np.float16)
         return _with_gains(conv, gains, arrays, fields)
     is_live = _is_live(conv)
     # Quantisers give a dead channel so tiny a scale that its bias would fill the accumulator.

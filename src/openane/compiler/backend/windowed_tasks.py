@@ -23,9 +23,9 @@ from openane.isa.views import View, operands, view_fields
 def windowed_cycles(step: Windowed, config: Config) -> float:
     """The estimate if its tensors are where they are likely to be, and its weights plain."""
     task, partner = _placed(step, likely_address(config), config)
-    is_split = task.is_neural and len(step.sources) > 1
-    task = replace(task, kernel_place=int(is_split and config.l2_kernels))
-    tiling = best_tiling(task, partner, range(config.l2_bytes // 4), config, keep_split=is_split)
+    has_streams = task.is_neural and len(step.sources) > 1
+    task = replace(task, kernel_place=int(has_streams and config.l2_kernels))
+    tiling = best_tiling(task, partner, range(config.l2_bytes // 4), config, keep_split=has_streams)
     return step.result.shape[0] * tiling_cycles(tiling, config)
 
 
@@ -33,28 +33,12 @@ def windowed_tasks(
     step: Windowed, allocation: Allocation, spare_l2: range, config: Config
 ) -> Iterator[Task]:
     task, partner = _placed(step, allocation.address, config, allocation.is_in_place(step))
-    arrays, density = {}, 1.0
-    if step.conv is not None:
-        scaled = scaled_weights(step.conv)
-        if not config.compression or not _blocks_fit(task, scaled):
-            scaled = scaled.expanded()
-        arrays = scaled.arrays
-        stretch = step.curve.stretch if step.curve and not task.gated else 1.0
-        modes: dict[str, Any] = {
-            "bias_mode": int("biases" in arrays),
-            "scale_mode": int("scales" in arrays),
-        }
-        post_scale = fp16_bits(scaled.post_scale * stretch, "a scale")
-        modes |= scaled.fields
-        task = replace(task, **modes, post_scale=post_scale)
-        if task.sparse:
-            density = np.count_nonzero(arrays["weights"]) / arrays["weights"].size
-        if "block_scales" in arrays:  # with eight lanes, the field counts steps
-            task = replace(task, ocg=3, block_octets=_block_steps(task, scaled))
-    is_split = task.is_neural and len(step.sources) > 1
-    tiling = best_tiling(task, partner, spare_l2, config, keep_split=is_split, density=density)
+    task, arrays = _with_weights(task, step, config)
+    density = np.count_nonzero(arrays["weights"]) / arrays["weights"].size if task.sparse else 1.0
+    has_streams = task.is_neural and len(step.sources) > 1
+    tiling = best_tiling(task, partner, spare_l2, config, keep_split=has_streams, density=density)
     task = tiling.task
-    if is_split:
+    if has_streams:
         task = _with_run_time_streams(task, step.sources[1], allocation)
     elif task.is_neural:
         streams = pack_streams(task, table=step.table, **arrays)
@@ -65,6 +49,27 @@ def windowed_tasks(
         item = replace(item, partner=partner and moved(partner, partner_shifts))
         for tasks in item.bands():
             yield from tasks
+
+
+def _with_weights(task: Task, step: Windowed, config: Config) -> tuple[Task, dict[str, np.ndarray]]:
+    """The task with the fields for the form of its constant weights, if any, and their arrays."""
+    if step.conv is None:
+        return task, {}
+    scaled = scaled_weights(step.conv)
+    if not config.compression or not _blocks_fit(task, scaled):
+        scaled = scaled.expanded()
+    arrays = scaled.arrays
+    stretch = step.curve.stretch if step.curve and not task.gated else 1.0
+    fields: dict[str, Any] = {
+        "bias_mode": int("biases" in arrays),
+        "scale_mode": int("scales" in arrays),
+        "post_scale": fp16_bits(scaled.post_scale * stretch, "a scale"),
+        **scaled.fields,
+    }
+    task = replace(task, **fields)
+    if "block_scales" in arrays:  # with eight lanes, the field counts steps
+        task = replace(task, ocg=3, block_octets=_block_steps(task, scaled))
+    return task, arrays
 
 
 def _operands(step: Step) -> list[Layout]:

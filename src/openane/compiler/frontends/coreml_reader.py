@@ -15,7 +15,7 @@ from openane.compiler.errors import expect
 from openane.compiler.frontends.input_shapes import Declared, InputSizes
 from openane.compiler.frontends.mil_reader import add_program
 from openane.compiler.frontends.network_reader import BGR, add_network
-from openane.compiler.frontends.sources import Source, is_path
+from openane.compiler.frontends.sources import Source, is_path, stays_inside
 from openane.compiler.frontends.translation import MAX_MODEL_BYTES, Translation
 from openane.compiler.ir.graph import Model
 from openane.compiler.ir.operations import Shape
@@ -128,10 +128,9 @@ def _root_model(package: Path) -> Path:
         manifest = json.loads(read_file(package / "Manifest.json", limit=1 << 20))
         entry = manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"]
         file = package / "Data" / entry
-        is_inside = file.resolve().is_relative_to(package.resolve()) or file.is_symlink()
     except (LookupError, RecursionError, TypeError, ValueError):
         raise InputError("its Manifest.json is damaged") from None
-    if not is_inside:
+    if not stays_inside(entry):
         raise InputError("its Manifest.json names a file outside the package")
     return Path(file)
 

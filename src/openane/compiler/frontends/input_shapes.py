@@ -8,7 +8,7 @@ import numpy as np
 
 from openane.compiler.frontends.part import Part
 from openane.compiler.ir.operations import Shape
-from openane.compiler.samples import UNNAMED
+from openane.formats.arrays import UNNAMED
 from openane.isa.channels import refuse_channels_last
 from openane.isa.errors import InputError
 
@@ -56,16 +56,7 @@ class InputSizes:
             given[choices[0]] = given.pop(UNNAMED)
         if UNNAMED in samples and len(declared) == 1:
             samples = dict.fromkeys(declared, samples[UNNAMED])
-        names = [x for axes in declared.values() for x in axes or () if isinstance(x, str)]
-        symbols: dict[str, int] = {}
-        for name, sizes in given.items():
-            if name in declared:
-                _bind(name, declared[name], sizes, symbols)
-            elif name in names and len(sizes) == 1:
-                _bind(name, [name], sizes, symbols)
-            else:
-                known = ", ".join(map(repr, dict.fromkeys([*declared, *names])))
-                raise InputError(f"a shape is given for {name!r}, but the model has only {known}")
+        symbols = _symbols(declared, given)
         shapes, fixed = dict[str, Shape | InputError](), set(symbols)
         for name, axes in declared.items():
             sample, default = samples.get(name), (defaults or {}).get(name)
@@ -75,21 +66,26 @@ class InputSizes:
                 refuse_channels_last(name, sample.shape, wanted)
             if default and (sample is None or sample.shape[-len(default) :] == default):
                 shapes[name] = given.get(name, default)
-            else:
-                seen = None if sample is None else sample.shape
-                first = axes[0] if axes and len(axes) > 1 else 0
-                if name not in given and not isinstance(first, int) and first not in fixed:
-                    has_axis = seen and axes and len(seen) == len(axes)
-                    self.batched[name] = max(seen[0], 1) if seen and has_axis else 1
-                    self.assumed += [] if has_axis else [name]
-                batch = self._batch or self.batched.get(name, 1)
-                try:
-                    shapes[name] = given.get(name) or _shape(name, axes, symbols, seen, batch)
-                except InputError as error:
-                    if not (self.part.inputs or self.part.outputs):
-                        raise
-                    shapes[name] = error
+                continue
+            seen = None if sample is None else sample.shape
+            first = axes[0] if axes and len(axes) > 1 else 0
+            if name not in given and not isinstance(first, int) and first not in fixed:
+                self._note_free_first_axis(name, axes, seen)
+            batch = self._batch or self.batched.get(name, 1)
+            try:
+                shapes[name] = given.get(name) or _shape(name, axes, symbols, seen, batch)
+            except InputError as error:
+                if not (self.part.inputs or self.part.outputs):
+                    raise
+                shapes[name] = error
         return shapes
+
+    def _note_free_first_axis(self, name: str, axes: Declared, sample: Shape | None) -> None:
+        if sample and axes and len(sample) == len(axes):
+            self.batched[name] = max(sample[0], 1)
+        else:
+            self.batched[name] = 1
+            self.assumed.append(name)
 
     def of_cut(self, name: str, found: Shape | None) -> Shape:
         """The shape of a tensor that becomes an input. The model gives it the shape `found`."""
@@ -123,6 +119,21 @@ def _is_fixed(axes: Declared) -> bool:
 
 def _describe(axes: Declared) -> str:
     return "unknown" if axes is None else f"({', '.join(str(size or '?') for size in axes)})"
+
+
+def _symbols(declared: Mapping[str, Declared], given: Mapping[str, Shape]) -> dict[str, int]:
+    """The symbolic sizes that the user has set, by their names or through an input's shape."""
+    names = [x for axes in declared.values() for x in axes or () if isinstance(x, str)]
+    symbols: dict[str, int] = {}
+    for name, sizes in given.items():
+        if name in declared:
+            _bind(name, declared[name], sizes, symbols)
+        elif name in names and len(sizes) == 1:
+            _bind(name, [name], sizes, symbols)
+        else:
+            known = ", ".join(map(repr, dict.fromkeys([*declared, *names])))
+            raise InputError(f"a shape is given for {name!r}, but the model has only {known}")
+    return symbols
 
 
 def _bind(name: str, axes: Declared, shape: Shape, symbols: dict[str, int]) -> None:

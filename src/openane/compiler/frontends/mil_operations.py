@@ -1,6 +1,5 @@
 """The operations of Core ML's ML Programs (MIL), in terms of the graph's builders."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,9 @@ from openane.compiler.ir.operations import Pair, Relation
 from openane.compiler.limits import MAX_ELEMENTS
 from openane.compiler.ops import (
     arithmetic,
+    geometry,
+    matrices,
+    pooling,
     products,
     quantization,
     ranking,
@@ -74,7 +76,7 @@ def _pairs(values: list[int]) -> list[Pair]:
 def _pads(c: Call, kernel: Any, dilations: Any) -> list[Pair]:
     if (kind := c.get("pad_type")).startswith("same"):
         lower = kind == "same_lower"
-        return products.same_pads(c.x, kernel, c.each("strides"), dilations, lower=lower)
+        return geometry.same_pads(c.x, kernel, c.each("strides"), dilations, lower=lower)
     return _pairs(c.each("pad")) if kind == "custom" else [(0, 0)] * len(kernel)
 
 
@@ -89,7 +91,7 @@ def _conv(c: Call) -> Node:
 def _conv_transpose(c: Call) -> Node:
     weights, strides, dilations = c.array("weight"), c.each("strides"), c.each("dilations")
     sizes, kind = np.array(c.x.shape[2:]), c.get("pad_type")
-    products.check_geometry(
+    geometry.check_geometry(
         c.x, weights.shape[2:], strides, _pads(c, weights.shape[2:], dilations), dilations
     )
     full = (sizes - 1) * strides + (np.array(weights.shape[2:]) - 1) * dilations + 1
@@ -107,27 +109,27 @@ def _pool(c: Call, *, average: bool) -> Node:
     kernel, strides = c.each("kernel_sizes"), c.each("strides")
     stated = pads = _pads(c, kernel, [1] * len(kernel))
     if c.get("ceil_mode"):
-        pads = resampling.core_ml_ceil_pads(c.x, kernel, strides, stated)
+        pads = geometry.core_ml_ceil_pads(c.x, kernel, strides, stated)
     if not average:
-        return resampling.max_pool(c.x, kernel, strides, pads)
+        return pooling.max_pool(c.x, kernel, strides, pads)
     counted = None if c.get("exclude_padding_from_average") else stated
-    return resampling.average_pool(c.x, kernel, strides, pads, counted)
+    return pooling.average_pool(c.x, kernel, strides, pads, counted)
 
 
 def _matmul(c: Call) -> Node:
     a, b = (
-        products.swap_last(x) if c.get(f"transpose_{name}") and x.ndim > 1 else x
+        matrices.swap_last(x) if c.get(f"transpose_{name}") and x.ndim > 1 else x
         for name, x in (("x", c.x), ("y", as_node(c["y"])))
     )
-    return products.matmul(a, b)
+    return matrices.matmul(a, b)
 
 
 def _attention(c: Call) -> Node:
     mask = c["attn_mask"]
     if c.whole.get("attn_mask") == np.dtype(bool):
-        mask = products.additive_mask(mask)
+        mask = matrices.additive_mask(mask)
     q, k, v = (as_node(c[name]) for name in ("query", "key", "value"))
-    return products.attention(q, k, v, mask)
+    return matrices.attention(q, k, v, mask)
 
 
 def _batch_norm(c: Call) -> Node:
@@ -296,13 +298,13 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     ),
     "depth_to_space": partial(_depth_to_space, "block_size", False),
     "dequantize": _dequantize,
-    "einsum": lambda c: products.einsum(c.get("equation"), *c["values"]),
+    "einsum": lambda c: matrices.einsum(c.get("equation"), *c["values"]),
     "elu": _unary(arithmetic.elu, "alpha"),
     "erf": _unary(arithmetic.erf),
     "exp": _unary(arithmetic.exp),
     "exp2": lambda c: arithmetic.power(2.0, c.x),
     "expand_dims": lambda c: shaping.unsqueeze(c.x, c.each("axes")),
-    "flatten2d": lambda c: reshape(c.x, (math.prod(c.x.shape[: c.get("axis")]), -1)),
+    "flatten2d": lambda c: shaping.flatten(c.x, c.get("axis")),
     "floor": lambda c: arithmetic.rounded_by("floor", c.x),
     "floor_div": _binary(arithmetic.div_mod),
     "gelu": _gelu,
@@ -314,7 +316,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "leaky_relu": _unary(arithmetic.leaky_relu, "alpha"),
     "linear": lambda c: products.mix(c.x, -1, c.array("weight"), c.array("bias")),
     "linear_activation": _unary(affine, "alpha", "beta"),
-    "local_response_norm": _unary(resampling.local_response_norm, "size", "alpha", "beta", "k"),
+    "local_response_norm": _unary(pooling.local_response_norm, "size", "alpha", "beta", "k"),
     "log": lambda c: arithmetic.log(_plus_epsilon(c)),
     "logical_and": _binary(arithmetic.multiply),
     "logical_not": lambda c: affine(c.x, -1, 1),

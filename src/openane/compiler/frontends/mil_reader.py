@@ -25,8 +25,7 @@ from openane.compiler.ops.shaping import as_node
 from openane.isa.files import refuse_lfs_pointer
 
 _ROUNDING = ("real_div", "reduce_mean", "reduce_l2_norm", "reduce_log_sum", "reduce_log_sum_exp")
-
-
+"""Operations whose results would have to be rounded to be integers."""
 ALL_OPERATIONS = OPERATIONS | INDEXING_OPERATIONS | RECURRENT_OPERATIONS
 
 

@@ -3,7 +3,6 @@
 Each takes the layer's parameters, then its inputs.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -16,7 +15,10 @@ from openane.compiler.ir.graph import Node
 from openane.compiler.ir.operations import Pair
 from openane.compiler.ops import (
     arithmetic,
+    geometry,
     indexing,
+    matrices,
+    pooling,
     products,
     ranking,
     reductions,
@@ -55,7 +57,7 @@ def _borders(amounts: Any) -> list[Pair]:
 def _pads(p: Any, x: Node, kernel: Any, strides: Any, dilations: Any) -> list[Pair]:
     if p.HasField("same"):
         lower = bool(p.same.asymmetryMode)
-        return products.same_pads(x, kernel, strides, dilations, lower=lower)
+        return geometry.same_pads(x, kernel, strides, dilations, lower=lower)
     return _borders(p.valid.paddingAmounts)
 
 
@@ -71,7 +73,7 @@ def _convolution(p: Any, x: Node) -> Node:
         return products.conv(
             x, weights, bias, pads=_pads(p, x, kernel, strides, dilations), **options
         )
-    products.check_geometry(x, kernel, strides, _borders(p.valid.paddingAmounts), dilations)
+    geometry.check_geometry(x, kernel, strides, _borders(p.valid.paddingAmounts), dilations)
     check_lengths(2, outputShape=p.outputShape or kernel)
     shape = p.kernelChannels, p.outputChannels // groups, *kernel
     sizes, crops = np.array(x.shape[2:]), np.array(_borders(p.valid.paddingAmounts))
@@ -90,15 +92,15 @@ def _pooling(p: Any, x: Node) -> Node:
         kernel, strides, stated, pads = list(x.shape[2:]), [1, 1], [(0, 0)] * 2, [(0, 0)] * 2
     elif p.HasField("includeLastPixel"):
         stated = [(each, each) for each in p.includeLastPixel.paddingAmounts or [0, 0]]
-        pads = resampling.core_ml_ceil_pads(x, kernel, strides, stated)
+        pads = geometry.core_ml_ceil_pads(x, kernel, strides, stated)
     else:
         stated = pads = _pads(p, x, kernel, strides, [1, 1])
     if (kind := _name(p, "type")) == "MAX":
-        return resampling.max_pool(x, kernel, strides, pads)
+        return pooling.max_pool(x, kernel, strides, pads)
     if kind != "AVERAGE":
         raise Unsupported(f"{kind} pooling is not supported")
     counted = None if p.avgPoolExcludePadding else stated
-    return resampling.average_pool(x, kernel, strides, pads, counted)
+    return pooling.average_pool(x, kernel, strides, pads, counted)
 
 
 def _inner_product(p: Any, x: Node) -> Node:
@@ -115,8 +117,8 @@ def _batched_matmul(p: Any, a: Node, b: Node | None = None) -> Node:
         outputs = p.weightMatrixSecondDimension
         weights = read_weights(p.weights, outputs, p.weightMatrixFirstDimension)
         return products.mix(a, -1, weights, read_weights(p.bias, outputs) if p.hasBias else None)
-    a = products.swap_last(a) if p.transposeA else a
-    return products.matmul(a, products.swap_last(b) if p.transposeB else b)
+    a = matrices.swap_last(a) if p.transposeA else a
+    return matrices.matmul(a, matrices.swap_last(b) if p.transposeB else b)
 
 
 _ACTIVATIONS: dict[str, Layer] = {
@@ -337,10 +339,8 @@ def _combining(function: Callable[[Any, Any], Node]) -> Layer:
     return lambda p, x, *others: reduce(function, others or [_alpha(p)], x)
 
 
-_REDUCTIONS = ("Sum", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
-
 LAYERS: dict[str, Layer] = {
-    **{f"reduce{name}": partial(_reduce_axes, name.lower()) for name in _REDUCTIONS},
+    **{f"reduce{name}": partial(_reduce_axes, name.lower()) for name in reductions.NAMES},
     "activation": _activation,
     "add": _combining(arithmetic.add),
     "addBroadcastable": _combining(arithmetic.add),
@@ -371,7 +371,7 @@ LAYERS: dict[str, Layer] = {
     "erf": lambda p, x: arithmetic.erf(x),
     "expandDims": lambda p, x: shaping.unsqueeze(x, p.axes),
     "flatten": _on_planes(_flatten),
-    "flattenTo2D": lambda p, x: reshape(x, (math.prod(x.shape[: p.axis]), -1)),
+    "flattenTo2D": lambda p, x: shaping.flatten(x, p.axis),
     "floor": lambda p, x: arithmetic.rounded_by("floor", x),
     "floorDivBroadcastable": _combining(arithmetic.div_mod),
     "gather": lambda p, x, at: indexing.gather(x, p.axis, at),
@@ -384,7 +384,7 @@ LAYERS: dict[str, Layer] = {
     "loadConstant": lambda p: read_weights(p.data, 1, 1, *p.shape),
     "loadConstantND": lambda p: read_weights(p.data, *p.shape),
     "lrn": _on_planes(
-        lambda p, x: resampling.local_response_norm(x, p.localSize, p.alpha, p.beta, p.k or 1)
+        lambda p, x: pooling.local_response_norm(x, p.localSize, p.alpha, p.beta, p.k or 1)
     ),
     "max": _combining(arithmetic.maximum),
     "maxBroadcastable": _combining(arithmetic.maximum),

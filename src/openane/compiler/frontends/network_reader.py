@@ -21,8 +21,6 @@ from openane.isa.errors import InputError
 BGR = 30
 _PLACES = {"argMax": 0, "argMin": 0, "topK": 1}
 """Layers that give indices, and from which output on. This format has no other integers."""
-
-
 ALL_LAYERS = LAYERS | RECURRENT_LAYERS
 
 

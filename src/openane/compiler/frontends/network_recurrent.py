@@ -38,9 +38,8 @@ def _lstm_cell(p: Any, stored: Any, activations: Any) -> Lstm:
     gates, size = ("inputGate", "forgetGate", "outputGate", "blockInput"), p.outputVectorSize
     parts = _parts(p, stored, gates, activations, p.params.hasBiasVectors)
     if p.params.forgetBias:
-        parts["bias"] = np.repeat([0, 1, 0, 0], size) + (
-            0 if parts["bias"] is None else parts["bias"]
-        )
+        own = 0 if parts["bias"] is None else parts["bias"]
+        parts["bias"] = np.repeat([0, 1, 0, 0], size) + own
     if p.params.hasPeepholeVectors:
         vectors = (getattr(stored, f"{gate}PeepholeVector") for gate in gates[:3])
         parts["peepholes"] = np.concatenate([read_weights(each, size) for each in vectors])

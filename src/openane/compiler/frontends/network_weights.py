@@ -34,10 +34,8 @@ def _codes(stored: Any, shape: Sequence[int]) -> np.ndarray:
     if stored.int8RawValue:
         return np.frombuffer(stored.int8RawValue, np.int8)
     expect(stored.rawValue, "its weights are missing")
-    width, bits = (
-        stored.quantization.numberOfBits,
-        np.unpackbits(np.frombuffer(stored.rawValue, np.uint8)),
-    )
+    width = stored.quantization.numberOfBits
+    bits = np.unpackbits(np.frombuffer(stored.rawValue, np.uint8))
     expect(1 <= width <= 8, f"its weights cannot have {width} bits")
     count = len(bits) // width
     count = count if -1 in shape else min(count, math.prod(shape))
@@ -54,7 +52,7 @@ def _shaped(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 def weight_codings(layer: Any, kind: str) -> list[Coding]:
     """The compressed forms that a layer's weights may have."""
     stored = getattr(getattr(layer, kind), "weights", None)
-    if not hasattr(stored, "quantization") or stored is None or not stored.HasField("quantization"):
+    if stored is None or not hasattr(stored, "quantization") or not stored.HasField("quantization"):
         return []
     coding = stored.quantization
     if coding.HasField("lookupTableQuantization"):

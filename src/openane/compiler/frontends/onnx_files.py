@@ -1,14 +1,14 @@
 """An ONNX model from its file or from memory, with the weights that it keeps in other files."""
 
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from openane.compiler.errors import expect
-from openane.compiler.frontends.sources import Source, is_path
+from openane.compiler.frontends.sources import Source, is_path, stays_inside
 from openane.compiler.frontends.translation import MAX_MODEL_BYTES
 from openane.formats.hub import is_remote, local_path
 from openane.isa.errors import InputError
@@ -38,7 +38,7 @@ def load_onnx(source: Source) -> onnx.ModelProto:
     names = weight_files(model)
     if names and not is_path(source):
         raise InputError(f"its weights are still in {names[0]}; load them, or give its path")
-    for name in (each for each in names if _stays_inside(each)):  # the others are refused below
+    for name in (each for each in names if stays_inside(each)):  # the others are refused below
         beside = Path(source).parent / name
         refuse_lfs_pointer(local_path(beside) if is_remote(source) else beside)
     try:
@@ -66,7 +66,7 @@ def _load_weights(model: onnx.ModelProto, folder: Path) -> None:
             continue
         entries = {each.key: each.value for each in tensor.external_data}
         name = str(entries.get("location", ""))
-        is_inside = name and _stays_inside(name)
+        is_inside = name and stays_inside(name)
         expect(is_inside, f"its external weights must be in its own folder, unlike '{name}'")
         expect((path := folder / name).is_file(), f"its external weights '{name}' are missing")
         size, start = path.stat().st_size, int(entries.get("offset", 0))
@@ -85,7 +85,3 @@ def _tensors(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[onnx.Tenso
         yield from (attribute.t, *attribute.tensors)
         for inner in (attribute.g, *attribute.graphs):
             yield from _tensors(inner)
-
-
-def _stays_inside(name: str) -> bool:
-    return not name.startswith("/") and ".." not in PurePosixPath(name).parts

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.errors import Unsupported, expect
-from openane.compiler.frontends.onnx_operations import Call, Operation
+from openane.compiler.frontends.onnx_call import Call, Operation
 from openane.compiler.ir.graph import Node
 from openane.compiler.ops import indexing, scattering, signals
 from openane.compiler.ops.arithmetic import affine, div_mod
@@ -23,6 +23,8 @@ from openane.compiler.ops.shaping import (
     take,
 )
 
+_ENDS = ((1, "starts"), (2, "ends"))
+
 
 def _slice(c: Call) -> Node:
     lists = (as_node(c.get(name) if c[at] is None else c[at]) for at, name in _ENDS)
@@ -34,9 +36,6 @@ def _slice(c: Call) -> Node:
         first = max(start, -x.shape[axis_of(x, axis)]) if isinstance(start, int) else start
         x = indexing.sliced(x, axis, first, end, step)
     return x
-
-
-_ENDS = ((1, "starts"), (2, "ends"))
 
 
 def _range(c: Call) -> Node:
@@ -58,7 +57,7 @@ def _tensor_scatter(c: Call) -> Node:
     expect(axis > 0 and new.ndim == c.x.ndim, f"an update of {new.shape} does not fit its cache")
     starts = reshape(as_node(0 if c[2] is None else c[2]), (-1, *[1] * (new.ndim - 1)))
     at = affine(starts, 1, np.arange(new.shape[axis]).reshape(-1, *[1] * (new.ndim - 1 - axis)))
-    if c.get("mode") == "circular":
+    if c.choice("mode", "linear", "circular") == "circular":
         at = div_mod(at, c.x.shape[axis], is_remainder=True)
     return scattering.scatter_elements(c.x, axis, broadcast(at, new.shape), new)
 

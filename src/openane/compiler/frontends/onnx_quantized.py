@@ -8,7 +8,8 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from openane.compiler.errors import Unsupported, expect
-from openane.compiler.frontends.onnx_operations import OPERATIONS, Call, Operation
+from openane.compiler.frontends.onnx_call import Call, Operation
+from openane.compiler.frontends.onnx_operations import OPERATIONS
 from openane.compiler.frontends.onnx_recurrent import lstm
 from openane.compiler.ir.coding import Coding, linear_codings
 from openane.compiler.ir.graph import Node
@@ -61,11 +62,8 @@ def _result(c: Call, y: Node, first: int) -> Node:
 def _bias(c: Call, index: int) -> Any:
     if c[index] is None:
         return None
-    bias, a, b = (
-        known(c[index], "its bias"),
-        checked_scale(c[1]).ravel(),
-        checked_scale(c[4]).ravel(),
-    )
+    bias = known(c[index], "its bias")
+    a, b = checked_scale(c[1]).ravel(), checked_scale(c[4]).ravel()
     common_shape(bias.shape, a.shape, b.shape)
     return bias * a * b
 

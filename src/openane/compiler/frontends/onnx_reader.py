@@ -1,8 +1,7 @@
-"""Reading an ONNX file: its inputs, its constants, and which nodes need translating."""
+"""Reading an ONNX file: its inputs, its types and branches, and how each node is translated."""
 
 import math
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,20 +9,21 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from openane.compiler.errors import Unsupported, blaming_input, expect
+from openane.compiler.errors import Unsupported, expect
 from openane.compiler.frontends.input_shapes import Declared, InputSizes
+from openane.compiler.frontends.onnx_call import Call
+from openane.compiler.frontends.onnx_constants import array_of, fold
+from openane.compiler.frontends.onnx_dependencies import needed_nodes, reads_of, switches
 from openane.compiler.frontends.onnx_dynamic import with_float_products
 from openane.compiler.frontends.onnx_files import load_onnx
-from openane.compiler.frontends.onnx_indexing import INDEXING_OPERATIONS
-from openane.compiler.frontends.onnx_operations import OPERATIONS, Call
+from openane.compiler.frontends.onnx_operations import OPERATIONS
 from openane.compiler.frontends.onnx_quantized import (
     QUANTIZED_OPERATIONS,
     REFUSED_SCHEMES,
     weight_codings,
 )
-from openane.compiler.frontends.onnx_recurrent import TIME_OPERATIONS
 from openane.compiler.frontends.onnx_sequences import SEQUENCE_OPERATIONS, Tensors
 from openane.compiler.frontends.onnx_signatures import check_node
 from openane.compiler.frontends.sources import Source
@@ -39,12 +39,10 @@ from openane.isa.errors import InputError
 
 _NOT_NUMBERS = (TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 _TYPES = set(TensorProto.DataType.values())
-ALL_OPERATIONS = OPERATIONS | QUANTIZED_OPERATIONS | INDEXING_OPERATIONS
-ALL_OPERATIONS |= SEQUENCE_OPERATIONS | TIME_OPERATIONS
+ALL_OPERATIONS = OPERATIONS | QUANTIZED_OPERATIONS
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _LABEL_KEYS = ("labels", "names", "classes", "class_labels", "id2label")
 _BRANCHES = ("then_branch", "else_branch")
-_LONGEST_SHAPE = 64
 _LAYERS = ("Softmax", "Normalization", "LRN", "Pool", "Resize", "Upsample")
 """Endings of the kinds for which the reference code ignores the operator set, or errs."""
 
@@ -61,18 +59,14 @@ def translate_onnx(model: onnx.ModelProto, sizes: InputSizes) -> Model:
     translation = Translation(shapes, sizes)
     for each in inputs:
         translation.declare(each.name, _whole_type(each.type.tensor_type.elem_type))
-    for switches in _switches(graph, {each.name: {each.name} for each in inputs}):
-        given = {name: sizes.only_value(name) for name in switches - translation.fixed.keys()}
-        are_single = (getattr(translation.values[name], "size", 0) == 1 for name in given)
-        if None not in given.values() and all(are_single):
-            for name, value in given.items():
-                translation.fix(name, value or 0.0)
+    for names in switches(graph, {each.name: {each.name} for each in inputs}):
+        _fix_by_samples(translation, names, sizes)
     outputs = [_text(each.name) for each in graph.output]
     wanted = [*sizes.part.inputs, *(sizes.part.outputs or outputs)]
-    is_known = {*shapes, *stored, *(x for node in graph.node for x in node.output)}.issuperset(
-        wanted
-    )
-    _Reader(model, shapes, translation).add_graph(graph, wanted if is_known else wanted + outputs)
+    tensors = {*shapes, *stored, *(x for node in graph.node for x in node.output)}
+    if not tensors.issuperset(wanted):  # read it all, so that the error can suggest a name
+        wanted += outputs
+    _Reader(model, shapes, translation).add_graph(graph, wanted)
     texts = (str(x.value) for x in model.metadata_props if str(x.key).lower() in _LABEL_KEYS)
     if labels := max(map(labels_in, texts), key=len, default=[]):
         translation.notes["class_labels"] = labels
@@ -80,15 +74,13 @@ def translate_onnx(model: onnx.ModelProto, sizes: InputSizes) -> Model:
     return replace(read, pictures=translation.inputs_of_pixels())
 
 
-def _switches(graph: onnx.GraphProto, behind: dict[str, set[str]]) -> Iterator[set[str]]:
-    """For each `If`, the inputs that decide it. `behind` has those on which each tensor depends."""
-    for node in graph.node:
-        if node.op_type == "If" and node.input:
-            yield behind.get(node.input[0], set())
-        for attribute in (each for each in node.attribute if each.HasField("g")):
-            yield from _switches(attribute.g, behind)
-        reads = () if node.op_type in ("Shape", "Size") else _reads(node)
-        behind |= dict.fromkeys(node.output, set[str]().union(*(behind.get(x, ()) for x in reads)))
+def _fix_by_samples(translation: Translation, names: set[str], sizes: InputSizes) -> None:
+    """The inputs that decide an `If` become constants, if each is one number in all samples."""
+    given = {name: sizes.only_value(name) for name in names - translation.fixed.keys()}
+    are_single = (getattr(translation.values[name], "size", 0) == 1 for name in given)
+    if None not in given.values() and all(are_single):
+        for name, value in given.items():
+            translation.fix(name, value or 0.0)
 
 
 def _text(name: str | bytes) -> str:
@@ -137,57 +129,11 @@ def _result_type(kind: str, call: Call) -> np.dtype | None:
     return call.whole[like] if call.whole else None
 
 
-def _check_size(shape: Iterable[int]) -> None:
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise Unsupported("a constant is too large for the engine's memory")
-
-
-def _array(tensor: TensorProto | onnx.SparseTensorProto) -> np.ndarray:
-    name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
-    with blaming_input(f"its tensor {name!r} is damaged"):
-        if isinstance(tensor, TensorProto):
-            return numpy_helper.to_array(tensor)
-        values, where = _array(tensor.values), _array(tensor.indices)
-        _check_size(tensor.dims)
-        dense = np.zeros(tuple(tensor.dims), values.dtype)
-        dense.flat[np.ravel_multi_index(where.T, dense.shape) if where.ndim > 1 else where] = values
-        return dense
-
-
 def _attribute(attribute: onnx.AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute)
     if isinstance(value, TensorProto | onnx.SparseTensorProto):
-        return _array(value)
+        return array_of(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _reads(node: onnx.NodeProto) -> set[str]:
-    """The tensors that a node reads, in its subgraphs too."""
-    graphs = [each.g for each in node.attribute if each.HasField("g")]
-    inner = (_reads(each) for graph in graphs for each in graph.node)
-    own = {name for graph in graphs for each in graph.node for name in each.output}
-    own |= {each.name for graph in graphs for each in (*graph.initializer, *graph.input)}
-    ends = {each.name for graph in graphs for each in graph.output}
-    return {*node.input, *ends.union(*inner) - own}
-
-
-def _needed(
-    nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]
-) -> tuple[list[onnx.NodeProto], set[str]]:
-    """The nodes that the outputs depend on, each after its sources, and the tensors in use."""
-    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    used = set(outputs)
-    order: dict[int, None] = {}
-    entered = set()
-    stack = sorted((producers[name] for name in used if name in producers), reverse=True)
-    while stack:
-        if (index := stack[-1]) in entered:
-            order[stack.pop()] = None
-            continue
-        entered.add(index)
-        used |= (reads := _reads(nodes[index]))
-        stack += sorted({producers[x] for x in reads if x in producers} - entered, reverse=True)
-    return [nodes[index] for index in order], used
 
 
 def _why_not(kind: str) -> str | None:
@@ -207,22 +153,24 @@ class _Reader:
         self.model, self.translation, self.whole = model, translation, translation.types
         self.shapes = {name: x for name, x in shapes.items() if isinstance(x, tuple)}
         self.opsets = {_domain(each.domain): each.version for each in model.opset_import}
+        self.opset = self.opsets.get("", 1)
 
     def add_graph(self, graph: onnx.GraphProto, outputs: Iterable[str]) -> None:
         values = self.translation.values
-        nodes, used = _needed(with_float_products(graph.node), outputs)
-        values |= {each.name: _array(each) for each in graph.initializer if each.name in used}
-        values |= {each.values.name: _array(each) for each in graph.sparse_initializer}
+        nodes, used = needed_nodes(with_float_products(graph.node), outputs)
+        values |= {each.name: array_of(each) for each in graph.initializer if each.name in used}
+        values |= {each.values.name: array_of(each) for each in graph.sparse_initializer}
         for node in nodes:
             results = [name if name in used else "" for name in node.output]
             name = str(node.name or next(filter(None, results)))
             kind = ".".join(str(part) for part in (_domain(node.domain), node.op_type) if part)
             build = self._builder(node, kind) or _why_not(kind)
             codings = partial(weight_codings, kind, [values.get(each) for each in node.input])
-            sources = [*node.input, *sorted(_reads(node).difference(node.input) & values.keys())]
+            sources = [*node.input, *sorted(reads_of(node).difference(node.input) & values.keys())]
             self.translation.add(name, kind, sources, results, build, codings, self._inferred_shape)
 
     def _inferred_shape(self, name: str) -> Shape | None:
+        """Unlike `_inferred.get`, it infers nothing until it is called."""
         return self._inferred.get(name)
 
     def _builder(self, node: onnx.NodeProto, kind: str) -> Any:
@@ -240,7 +188,7 @@ class _Reader:
         self._check(node, kind, sources)
         attributes = {each.name: _attribute(each) for each in node.attribute}
         whole = [self._whole_type(name) for name in node.input]
-        call = Call(sources, whole, attributes, self.opsets.get("", 1), len(node.output))
+        call = Call(sources, whole, attributes, self.opset, len(node.output))
         result, result_type = ALL_OPERATIONS[kind](call), _result_type(kind, call)
         self.whole |= dict.fromkeys(node.output, result_type)
         if kind in QUANTIZED_OPERATIONS:
@@ -264,9 +212,7 @@ class _Reader:
         """Compute a node whose inputs are all constant."""
         first = self.translation.values[node.input[0]] if any(node.input[:1]) else None
         is_float = isinstance(first, np.ndarray) and first.dtype.kind == "f"
-        has_old_rules = self.opsets.get("", 1) < 7 and any(
-            x.name == "broadcast" for x in node.attribute
-        )
+        has_old_rules = self.opset < 7 and any(x.name == "broadcast" for x in node.attribute)
         if is_float and kind in OPERATIONS and (kind.endswith(_LAYERS) or has_old_rules):
             with suppress(Unsupported):
                 made = self._translate(node, kind)
@@ -275,49 +221,10 @@ class _Reader:
                 ]
                 if not any(node.output[len(results) :]):
                     return [each.astype(np.asarray(first).dtype) for each in results]
-        if kind == "Hardmax" and self.opsets.get("", 1) < 13:
+        if kind == "Hardmax" and self.opset < 13:
             raise Unsupported("before operator set 13, it is not supported")
-        return self._fold(node)
-
-    def _check_result_size(self, node: onnx.NodeProto, feeds: dict[str, Any]) -> None:
-        """Refuse a constant that is too large before any memory is taken for it."""
-        try:
-            types = {
-                name: helper.make_tensor_type_proto(
-                    helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
-                )
-                for name, x in feeds.items()
-            }
-            small = {
-                x: numpy_helper.from_array(y) for x, y in feeds.items() if y.size <= _LONGEST_SHAPE
-            }
-            schema = onnx.defs.get_schema(node.op_type, self.opsets.get("", 1))
-            results = onnx.shape_inference.infer_node_outputs(schema, node, types, small)
-        except Exception:  # its errors have no common base, and computing the node will say more
-            return
-        for result in results.values():
-            _check_size(axis.dim_value for axis in result.tensor_type.shape.dim)
-
-    def _fold(self, node: onnx.NodeProto) -> Any:
-        """With ONNX's own reference code."""
-        from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
-
         feeds = {name: self.translation.values[name] for name in node.input if name}
-        self._check_result_size(node, feeds)
-        # The reference code has quantisation only from set 19 on, which keeps the older meaning.
-        is_older = node.op_type.endswith("uantizeLinear") and self.opsets.get("", 1) < 19
-        opsets = self.opsets | {"": 19} if is_older else self.opsets
-        with (
-            blaming_input("its constant value cannot be computed"),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            inputs, outputs = (
-                [helper.make_empty_tensor_value_info(name) for name in names if name]
-                for names in (feeds, node.output)
-            )
-            graph = helper.make_graph([node], "constant", inputs, outputs)
-            made = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
-        return [np.asarray(value) if np.isscalar(value) else value for value in made]
+        return fold(node, feeds, self.opsets)
 
     def _branch(self, node: onnx.NodeProto) -> list[Any]:
         sources = [self.translation.values.get(name) for name in node.input]

@@ -1,4 +1,4 @@
-"""ONNX's operations along time: recurrent layers, running sums and Fourier transforms."""
+"""ONNX's recurrent layers."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.errors import Unsupported, expect
-from openane.compiler.frontends.onnx_operations import Call, Operation
+from openane.compiler.frontends.onnx_call import Call, Operation
 from openane.compiler.ir.graph import Node
-from openane.compiler.ops import arithmetic, signals
+from openane.compiler.ops import arithmetic
 from openane.compiler.ops.recurrent import Cell, Function, Gru, Lstm, in_order, unroll
-from openane.compiler.ops.shaping import as_node, axis_of, check_rank, known, move_axis, stack, take
+from openane.compiler.ops.shaping import as_node, known, move_axis, stack, take
 
 _FUNCTIONS: dict[str, tuple[Callable[..., Node], tuple[float, ...]]] = {
     "affine": (arithmetic.affine, (1, 0)),
@@ -45,11 +45,8 @@ def _applied(function: Callable[..., Node], settings: list[float], x: Node) -> N
 
 def _recurrent(c: Call, make: Callable[..., Cell], functions: list[str]) -> list[Node]:
     """`make` takes a direction's number, weights, two biases, functions and limit."""
-    expect(c.get("direction", "forward") in _DIRECTIONS, "it has no such direction")
-    directions, batch_first = (
-        _DIRECTIONS[c.get("direction", "forward")],
-        int(c.get("layout", 0) != 0),
-    )
+    directions = _DIRECTIONS[c.choice("direction", *_DIRECTIONS)]
+    batch_first = c.choice("layout", 0, 1)
     weights, recurrent = known(c[1], "its weights"), known(c[2], "its weights")
     count, all_functions = len(directions), list(_functions(c, functions * len(directions)))
     expect(
@@ -100,34 +97,4 @@ def lstm(c: Call) -> list[Node]:
     return _recurrent(c, make, ["sigmoid", "tanh", "tanh"])
 
 
-def _running_sum(c: Call) -> Node:
-    options = {name: bool(c.get(name)) for name in ("exclusive", "reverse")}
-    return signals.running_sum(c.x, int(c.number(1, "axis", 0)), **options)
-
-
-def _stft(c: Call) -> Node:
-    x = c.x if c.x.ndim != 2 else stack([c.x], 2)
-    check_rank(x, 3, 3)
-    length = int(c.number(3, "frame_length", x.shape[1] if c[2] is None else c[2].size))
-    frames = signals.frames(x, 1, length, int(c.number(1, "frame_step", 0)))
-    taper = 1.0 if c[2] is None else c[2]
-    return signals.fourier(frames, length, one_sided=bool(c.get("onesided", 1)), taper=taper)
-
-
-def _dft(c: Call) -> Node:
-    axis = axis_of(c.x, int(c.number(2, "axis", 1 if c.opset < 20 else -2)))
-    one_sided, inverse = bool(c.get("onesided")), bool(c.get("inverse"))
-    if one_sided and inverse:
-        raise Unsupported("the inverse of a one-sided transform is not supported")
-    length, x = int(c.number(1, "dft_length", c.x.shape[axis])), move_axis(c.x, axis, -2)
-    return move_axis(signals.fourier(x, length, one_sided=one_sided, inverse=inverse), -2, axis)
-
-
-TIME_OPERATIONS: dict[str, Operation] = {
-    "CumSum": _running_sum,
-    "DFT": _dft,
-    "GRU": _gru,
-    "LSTM": lstm,
-    "RNN": _rnn,
-    "STFT": _stft,
-}
+RECURRENT_OPERATIONS: dict[str, Operation] = {"GRU": _gru, "LSTM": lstm, "RNN": _rnn}

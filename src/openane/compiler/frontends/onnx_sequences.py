@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from openane.compiler.errors import Unsupported, expect
-from openane.compiler.frontends.onnx_operations import Call, Operation
+from openane.compiler.frontends.onnx_call import Call, Operation
 from openane.compiler.ir.graph import Node
 from openane.compiler.ops import shaping
 from openane.compiler.ops.shaping import axis_of, known

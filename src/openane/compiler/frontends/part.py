@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 
+from openane.compiler.ir.constants import FP32_MAX
 from openane.isa.errors import InputError
 
 
@@ -23,7 +24,8 @@ class Part:
         if not isinstance(numbers, Mapping):
             raise InputError("fixed must map inputs to numbers, as in {'sr': 16000}")
         for name, value in numbers.items():
-            if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
+            is_number = isinstance(value, Real | np.bool_)
+            if not (is_number and abs(np.asarray(value).item()) <= FP32_MAX):
                 raise InputError(
                     f"input {name!r} must be fixed to one finite number, not {value!r}"
                 )
@@ -31,8 +33,9 @@ class Part:
 
 
 def _names(given: object) -> tuple[str, ...]:
-    is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    names = () if given is None else tuple(given) if is_list else (given,)  # type: ignore[arg-type]
+    if given is None:
+        return ()
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not all(isinstance(name, str) and name for name in names):
         raise InputError(f"tensors are given by their names, not as {given!r}")
     return tuple(dict.fromkeys(map(str, names)))

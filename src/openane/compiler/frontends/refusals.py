@@ -43,9 +43,9 @@ def describe(refusals: Sequence[Refusal], read: Collection[str]) -> str:
         )
         if names
     ]
-    return "\n".join(
-        map(printable, lines + [f"  You can compile {', or '.join(ways)}."] * bool(ways))
-    )
+    if ways:
+        lines.append(f"  You can compile {', or '.join(ways)}.")
+    return "\n".join(map(printable, lines))
 
 
 def _some(names: Sequence[str]) -> str:

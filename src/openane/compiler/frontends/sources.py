@@ -1,7 +1,7 @@
 """Where a model comes from: a file, the hub, or an object in memory."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from openane.isa.errors import InputError
@@ -40,3 +40,8 @@ def format_of(source: Source) -> str:
         return found
     kind = type(source).__name__
     raise InputError(f"a model is given by its path, or as ONNX or Core ML, not as {kind}")
+
+
+def stays_inside(name: str) -> bool:
+    """Whether a file that a model names is in its folder. It may be a link to anywhere."""
+    return not name.startswith("/") and ".." not in PurePosixPath(name).parts

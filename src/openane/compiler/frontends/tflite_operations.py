@@ -14,7 +14,10 @@ from openane.compiler.ir.graph import Node
 from openane.compiler.ir.operations import Pair, Relation, Transpose
 from openane.compiler.ops import (
     arithmetic,
+    geometry,
     indexing,
+    matrices,
+    pooling,
     products,
     ranking,
     reductions,
@@ -37,6 +40,7 @@ from openane.compiler.ops.shaping import (
 )
 
 _FIRST, _LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+"""The orders of axes that put the channels first, and last again."""
 _SAME = 0
 _ACTIVATIONS: dict[int, Callable[[Node], Node]] = {
     0: lambda x: x,
@@ -115,10 +119,10 @@ def _binary(function: Callable[[Any, Any], Node]) -> Operation:
     return lambda c: on_planes(function, c.x, c.node(1))
 
 
-def _geometry(c: Call, x: Node, kernel: Sequence[int]) -> dict[str, Any]:
+def _kernel_options(c: Call, x: Node, kernel: Sequence[int]) -> dict[str, Any]:
     strides = [c.get("StrideH"), c.get("StrideW")]
     dilations = [c.get("DilationHFactor", 1), c.get("DilationWFactor", 1)]
-    pads = products.same_pads(x, kernel, strides, dilations)
+    pads = geometry.same_pads(x, kernel, strides, dilations)
     pads = pads if c.get("Padding") == _SAME else [(0, 0)] * 2
     return {"strides": strides, "pads": pads, "dilations": dilations}
 
@@ -135,13 +139,13 @@ def _bias(c: Call, index: int) -> np.ndarray | None:
 
 def _conv(order: tuple[int, ...], c: Call) -> Node:
     x, weights = _planes(c.x), _kernel(c).transpose(order)
-    geometry, groups = _geometry(c, x, weights.shape[2:]), x.shape[1] // weights.shape[1]
-    return transpose(products.conv(x, weights, _bias(c, 2), groups=groups, **geometry), _LAST)
+    options, groups = _kernel_options(c, x, weights.shape[2:]), x.shape[1] // weights.shape[1]
+    return transpose(products.conv(x, weights, _bias(c, 2), groups=groups, **options), _LAST)
 
 
 def _conv_transpose(c: Call) -> Node:
     x, weights = _planes(c.node(2)), _kernel(c).transpose(3, 0, 1, 2)
-    strides, crops = _geometry(c, x, weights.shape[2:])["strides"], list[Pair]()
+    strides, crops = _kernel_options(c, x, weights.shape[2:])["strides"], list[Pair]()
     check_lengths(4, shape=c.each(0))
     for size, taps, stride, wanted in zip(
         x.shape[2:], weights.shape[2:], strides, c.each(0)[1:3], strict=True
@@ -157,7 +161,7 @@ def _conv_transpose(c: Call) -> Node:
 
 def _pool(function: Callable[..., Node], c: Call) -> Node:
     x, kernel = _planes(c.x), [c.get("FilterHeight"), c.get("FilterWidth")]
-    return transpose(function(x, kernel, **_geometry(c, x, kernel)), _LAST)
+    return transpose(function(x, kernel, **_kernel_options(c, x, kernel)), _LAST)
 
 
 def _fully_connected(c: Call) -> Node:
@@ -165,13 +169,13 @@ def _fully_connected(c: Call) -> Node:
         raise Unsupported("shuffled weights are not supported")
     check_rank(weights := c.node(1), 2, 2)
     rows = c.x if c.get("KeepNumDims") else reshape(c.x, (-1, weights.shape[1]))
-    y = products.matmul(rows, products.swap_last(weights))
+    y = matrices.matmul(rows, matrices.swap_last(weights))
     return y if c[2] is None else arithmetic.add(y, c[2])
 
 
 def _matmul(c: Call) -> Node:
     pairs = ((c.x, "AdjX"), (c.node(1), "AdjY"))
-    return products.matmul(*(products.swap_last(x) if c.get(flag) else x for x, flag in pairs))
+    return matrices.matmul(*(matrices.swap_last(x) if c.get(flag) else x for x, flag in pairs))
 
 
 def _lstm(c: Call) -> list[Node]:
@@ -203,9 +207,8 @@ def _reduction(name: str, c: Call) -> Node:
     axes, x = [axis_of(c.x, axis) for axis in c.each(1)], c.x
     if x.op == Transpose(_LAST):
         y = reductions.named_reduction(name, _planes(x), [_LAST[axis] for axis in axes], True)
-        return (
-            transpose(y, _LAST) if c.get("KeepDims") else shaping.squeeze(transpose(y, _LAST), axes)
-        )
+        y = transpose(y, _LAST)
+        return y if c.get("KeepDims") else shaping.squeeze(y, axes)
     return reductions.named_reduction(name, x, axes, c.get("KeepDims"))
 
 
@@ -308,7 +311,7 @@ OPERATIONS: dict[str, Operation] = {
     "ADD_N": lambda c: reduce(arithmetic.add, c.sources[1:], c.x),
     "ARG_MAX": lambda c: ranking.arg_extreme("maximum", c.x, c.number(1), False),
     "ARG_MIN": lambda c: ranking.arg_extreme("minimum", c.x, c.number(1), False),
-    "AVERAGE_POOL_2D": partial(_pool, resampling.average_pool),
+    "AVERAGE_POOL_2D": partial(_pool, pooling.average_pool),
     "BATCH_MATMUL": _matmul,
     "BROADCAST_TO": lambda c: shaping.broadcast(c.x, c.each(1)),
     "CAST": _cast,
@@ -344,7 +347,7 @@ OPERATIONS: dict[str, Operation] = {
     "LOGICAL_NOT": _unary(affine, -1, 1),
     "LOGICAL_OR": _binary(arithmetic.maximum),
     "LOGISTIC": _unary(arithmetic.sigmoid),
-    "MAX_POOL_2D": partial(_pool, resampling.max_pool),
+    "MAX_POOL_2D": partial(_pool, pooling.max_pool),
     "MAXIMUM": _binary(arithmetic.maximum),
     "MEAN": partial(_reduction, "mean"),
     "MINIMUM": _binary(arithmetic.minimum),

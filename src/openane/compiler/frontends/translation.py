@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from openane.compiler.errors import expect, locating_bugs
+from openane.compiler.errors import about, expect, locating_bugs
 from openane.compiler.frontends.input_shapes import InputSizes
 from openane.compiler.frontends.refusals import Refusal, describe
 from openane.compiler.ir.bounds import bounds
@@ -81,8 +81,11 @@ class Translation:
         self._refused: list[Refusal] = []
         self._kinds: dict[str, str] = {}
         self._sources: list[Sequence[str]] = []
+        """What each of the model's outermost nodes reads."""
         self._steps: dict[str, int] = {}
+        """The number of the one that makes each tensor."""
         self._depth = 0
+        """Above 0 within another node, as in the branch of an `If`."""
         for name, shape in shapes.items():
             if not isinstance(shape, InputError):
                 self.add_input(name, shape)
@@ -180,18 +183,11 @@ class Translation:
         `codings` gives the compressed forms that the node's own constants may have. With the shapes
         that are `declared` for its results, the nodes after a refused one are checked too.
         """
-        sources, made, earlier = [source for source in sources if source], [], len(self._refused)
+        sources, earlier = [source for source in sources if source], len(self._refused)
         if not self._depth:
             self._steps |= dict.fromkeys(results, len(self._sources))
             self._sources.append(sources)
-        if not callable(build):
-            self._refuse(name, kind, build or "this operation is not supported")
-        elif missing := [source for source in sources if source not in self.values]:
-            self._refuse(name, kind, f"it reads '{missing[0]}', which nothing before it produces")
-        elif all(self.values[source] is not None for source in sources):
-            made = self._build(name, kind, build)
-            if made and (extra := [result for result in results[len(made) :] if result]):
-                self._refuse(name, kind, f"its output '{extra[0]}' is not supported")
+        made = self._attempt(name, kind, sources, results, build)
         forms = self._build(name, kind, codings) if made else []
         forms += [each for source in sources for each in self._codings.get(source, ())]
         reads = [x for x in sources if isinstance(self.values.get(x), Node) and x in self._steps]
@@ -201,22 +197,46 @@ class Translation:
         ]
         self.values |= dict.fromkeys(results)
         for result, value in zip(results, made, strict=False):
-            if isinstance(value, Node) and isinstance(value.op, Constant):
-                value = value.op.values.astype(self.types.get(result) or value.op.values.dtype)
-            elif isinstance(value, Node):
-                if not value.layer:
-                    value.tensor = result
-                    self._kinds[name] = kind
-                _assign_codings(value, forms)
-                name_layer(value, name)
-            if not isinstance(value, Node):
-                self._codings[result] = forms
-            self.values[result] = value
+            self._keep(name, kind, result, value, forms)
         for result in filter(None, results):
             if not made and (shape := declared(result)) is not None:
                 self.values[result] = placeholder(result, shape)
             if result in self.part.inputs:
                 self._cut(result)
+
+    def _attempt(
+        self,
+        name: str,
+        kind: str,
+        sources: Sequence[str],
+        results: Sequence[str],
+        build: Callable[[], Any] | str | None,
+    ) -> list[Any]:
+        """A node's results. There are none if it cannot be built, or reads what could not be."""
+        made = []
+        if not callable(build):
+            self._refuse(name, kind, build or "this operation is not supported")
+        elif missing := [source for source in sources if source not in self.values]:
+            self._refuse(name, kind, f"it reads '{missing[0]}', which nothing before it produces")
+        elif all(self.values[source] is not None for source in sources):
+            made = self._build(name, kind, build)
+            if made and (extra := [result for result in results[len(made) :] if result]):
+                self._refuse(name, kind, f"its output '{extra[0]}' is not supported")
+        return made
+
+    def _keep(self, name: str, kind: str, result: str, value: Any, forms: list[Coding]) -> None:
+        """New nodes get the layer's name. A constant passes its codings on to its readers."""
+        if isinstance(value, Node) and isinstance(value.op, Constant):
+            value = value.op.values.astype(self.types.get(result) or value.op.values.dtype)
+        if isinstance(value, Node):
+            if not value.layer:
+                value.tensor = result
+                self._kinds[name] = kind
+            _assign_codings(value, forms)
+            name_layer(value, name)
+        else:
+            self._codings[result] = forms
+        self.values[result] = value
 
     def _cut(self, name: str) -> None:
         shape = self._sizes.of_cut(name, getattr(self.values[name], "shape", None))
@@ -252,7 +272,8 @@ class Translation:
         for name, tensor in outputs.items():
             if not isinstance(value := self.values.get(tensor), Node | np.ndarray | np.generic):
                 raise InputError(f"nothing produces a tensor for the output '{name}'")
-            nodes[name] = as_node(value)
+            with about(f"output '{name}'"):
+                nodes[name] = as_node(value)
             self.exact(nodes[name], self.types.get(tensor))
             name_layer(nodes[name], name)
         if self.part.inputs or self.part.outputs:

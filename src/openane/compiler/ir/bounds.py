@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from openane.compiler.ir import curves
-from openane.compiler.ir.graph import Interval, Node
+from openane.compiler.ir.graph import UNBOUNDED, Interval, Node
 from openane.compiler.ir.operations import (
     Activation,
     Affine,
@@ -29,8 +29,6 @@ from openane.compiler.ir.operations import (
 )
 from openane.isa.tables import FP16_MAX
 
-_ANY = (-math.inf, math.inf)
-
 
 def bounds(nodes: Iterable[Node], inputs: Mapping[str, Interval]) -> dict[Node, Interval]:
     """For nodes of a graph as it was read, and for those that their bounds depend on."""
@@ -45,7 +43,7 @@ def bounds(nodes: Iterable[Node], inputs: Mapping[str, Interval]) -> dict[Node, 
         elif stack.pop() not in found:
             with np.errstate(all="ignore"):
                 low, high = _bound(node, [found[each] for each in sources], inputs)
-            found[node] = (float(low), float(high)) if low <= high else _ANY
+            found[node] = (float(low), float(high)) if low <= high else UNBOUNDED
     return found
 
 
@@ -57,7 +55,7 @@ def _span(*values: object) -> Interval:
 def _bound(node: Node, sources: list[Interval], inputs: Mapping[str, Interval]) -> Interval:
     match op := node.op:
         case Input():
-            return inputs.get(op.name, _ANY)
+            return inputs.get(op.name, UNBOUNDED)
         case Constant():
             return op.span
         case Compare():
@@ -92,7 +90,7 @@ def _bound(node: Node, sources: list[Interval], inputs: Mapping[str, Interval]) 
             return _divided(op, *sources)
         case Planar():
             return _planar(node, op, sources)
-    return _span(*sources) if isinstance(op, Movement | MaxPool | Lookup) else _ANY
+    return _span(*sources) if isinstance(op, Movement | MaxPool | Lookup) else UNBOUNDED
 
 
 def _divided(op: DivMod, a: Interval, b: Interval) -> Interval:

@@ -7,6 +7,10 @@ FILL_LEVEL = 1e8
 """A constant this large is no quantity. It fills what a mask hides, and stands for infinity."""
 ENGINE_INFINITY = 65536.0
 """What the engine computes with when it reads an infinity."""
+SMALLEST_NORMAL = 2.0**-14
+FP32_MAX = float(np.finfo(np.float32).max)
+FAR_MEAN = 8
+"""A mean of more deviations than this loses the deviations' digits when it is rounded."""
 
 
 def rounded(values: ArrayLike) -> np.ndarray:

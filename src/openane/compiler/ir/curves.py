@@ -7,11 +7,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from openane.compiler.errors import expect
 from openane.isa.table_record import Function as Mode
 from openane.isa.tables import CENTRED, SEGMENTS, fit_table, make_record
 
 Function = Callable[[np.ndarray], np.ndarray]
-_INDEX = np.arange(SEGMENTS + 1.0)
+SAMPLE_INDEX = np.arange(SEGMENTS + 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ def ramp(
     offset: float = 0.0,
 ) -> Curve:
     """`offset` plus x clipped to a range, with another slope below 0. The table is exact."""
+    expect(not np.isnan([negative_slope, low, high, offset]).any(), "a constant is not a number")
 
     def line(x: np.ndarray) -> np.ndarray:
         return np.where(x < 0, negative_slope * x, x) + offset
@@ -57,7 +59,7 @@ def ramp(
 
     resolution, ends = 8, np.clip([low, high], -1e30, 1e30)
     record = make_record(
-        line(np.ldexp(_INDEX - SEGMENTS // 2, -resolution)),
+        line(np.ldexp(SAMPLE_INDEX - SEGMENTS // 2, -resolution)),
         mode=CENTRED,
         resolution=resolution,
         limits=(low, high),
@@ -129,8 +131,8 @@ FRACTION = Curve(
     make_record(0, mode=Mode.FRACTION, resolution=0, beyond=(0, 0)),
 )
 
-_ROOTS, _HALF_TO_ONE = np.maximum(_INDEX, 8) / 16, 0.5 + _INDEX / 64
-EXP2 = _by_exponent("exp2", np.exp2, _INDEX / 32, 0x0A, 5, (0, math.inf))
+_ROOTS, _HALF_TO_ONE = np.maximum(SAMPLE_INDEX, 8) / 16, 0.5 + SAMPLE_INDEX / 64
+EXP2 = _by_exponent("exp2", np.exp2, SAMPLE_INDEX / 32, 0x0A, 5, (0, math.inf))
 LOG2 = _by_exponent("log2", np.log2, _HALF_TO_ONE, 0xC9, 6, (-math.inf, math.inf))
 SQRT = _by_exponent("sqrt", np.sqrt, _ROOTS, 0xC5, 4, (0, math.inf))
 RSQRT = _by_exponent("rsqrt", lambda x: 1 / np.sqrt(x), _ROOTS, 0xC6, 4, (math.inf, 0))

@@ -109,9 +109,9 @@ def _value(node: Node, sources: list[np.ndarray], inputs: Mapping[str, np.ndarra
         case Compare():
             a, b = sources
             cases = {"<": a < b, "=": a == b, ">": a > b}
-            return (
-                a != b if op.relation == "!=" else np.any([cases[x] for x in op.relation], axis=0)
-            )
+            if op.relation == "!=":
+                return np.asarray(a != b)
+            return np.any([cases[x] for x in op.relation], axis=0)
         case Select():
             return np.where(x != 0, sources[1], sources[2])
         case Divide():
@@ -123,9 +123,8 @@ def _value(node: Node, sources: list[np.ndarray], inputs: Mapping[str, np.ndarra
             return shifted - np.log(total) if op.is_log else powers / total
         case Normalize():
             x = x - x.mean(op.axes, np.float64, keepdims=True) if op.centres else x
-            return x / np.sqrt(
-                np.square(x, dtype=np.float64).mean(op.axes, keepdims=True) + op.epsilon
-            )
+            variance = np.square(x, dtype=np.float64).mean(op.axes, keepdims=True)
+            return x / np.sqrt(variance + op.epsilon)
         case Round():
             return _ROUND[op.mode](x)
         case WeightedSum():
@@ -164,7 +163,8 @@ def moved(op: Movement, sources: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _planar(op: Planar, sources: list[np.ndarray]) -> np.ndarray:
-    a, *others = (np.maximum(x, 0) if relu else x for x, relu in zip(sources, op.relu))  # noqa: B905
+    pairs = zip(sources, op.relu, strict=False)
+    a, *others = (np.maximum(x, 0) if relu else x for x, relu in pairs)
     y = a * op.pre_scale
     if op.combine == "offset_gain":
         y = (y + op.sign * others[0][0]) * others[0][1]

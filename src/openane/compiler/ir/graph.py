@@ -5,13 +5,14 @@ A node is one operation and the one tensor that it yields. Tensors have any rank
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from openane.compiler.errors import Unsupported
 from openane.compiler.ir.operations import Input, Operation, Shape
 from openane.compiler.limits import MAX_ELEMENTS
 
 Interval = tuple[float, float]
+UNBOUNDED = (-math.inf, math.inf)
 
 
 @dataclass(eq=False)
@@ -77,6 +78,14 @@ class Graph:
         for node in self.outputs.values():
             found[node].append(None)
         return found
+
+    def with_ops(self, ops: Mapping[Node, Operation]) -> "Graph":
+        """The same graph, with other operations for some of its nodes."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes():
+            inputs = tuple(new[each] for each in node.inputs)
+            new[node] = replace(node, op=ops.get(node, node.op), inputs=inputs)
+        return self.mapped(new)
 
     def mapped(self, new: Mapping[Node, Node]) -> "Graph":
         outputs = {name: new[node] for name, node in self.outputs.items()}

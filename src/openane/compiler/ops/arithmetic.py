@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from openane.compiler.errors import Unsupported, expect
 from openane.compiler.ir import curves
-from openane.compiler.ir.constants import rounded
+from openane.compiler.ir.constants import FAR_MEAN, FP32_MAX, rounded
 from openane.compiler.ir.curves import Curve
 from openane.compiler.ir.evaluate import computed
 from openane.compiler.ir.graph import Node
@@ -43,8 +43,6 @@ from openane.compiler.ops.shaping import (
     with_rank,
 )
 
-_FAR_MEAN = 8
-_NO_BOUND = float(np.finfo(np.float32).max)
 _NEGLIGIBLE = 1e-30
 """Adding so little to a probability only puts a floor under its logarithm."""
 _MIRRORED: dict[str, Relation] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -139,8 +137,8 @@ def relu(x: Node) -> Node:
 
 
 def clip(x: Node, low: float, high: float) -> Node:
-    low = -math.inf if low <= -_NO_BOUND else min(low, high)
-    high = math.inf if high >= _NO_BOUND else high
+    low = -math.inf if low <= -FP32_MAX else min(low, high)
+    high = math.inf if high >= FP32_MAX else high
     if high == math.inf and low in (0, -math.inf):
         return x if low else relu(x)
     return activate(x, curves.ramp(low=low, high=high))
@@ -150,7 +148,8 @@ def leaky_relu(x: Node, slope: Operand) -> Node:
     if _is_constant(slope):
         values = known(slope, "the slope").astype(np.float64)
         if values.size and np.ptp(values) == 0:
-            return activate(x, curves.ramp(negative_slope=float(values.flat[0])))
+            curve = curves.ramp(negative_slope=float(values.flat[0]))
+            return activate(broadcast(x, values.shape), curve)
     return subtract(relu(x), multiply(relu(affine(x, -1)), slope))
 
 
@@ -282,6 +281,7 @@ def power(base: Operand, exponent: Operand) -> Node:
     if _is_constant(base) and ((values := known(base, "the base")) > 0).all():
         return exp(affine(as_node(exponent), np.log(values.astype(np.float64))))
     exponents = known(exponent, "the exponent, or a positive base,").astype(np.float64)
+    expect((np.abs(exponents) <= FP32_MAX).all(), "its exponent is not a finite float32")
     if not exponents.size or np.ptp(exponents):
         raise Unsupported("the exponent must be the same for every element")
     x, n = broadcast(as_node(base), exponents.shape), float(exponents.flat[0])
@@ -374,9 +374,10 @@ def batch_norm(
     x: Node, gamma: ArrayLike, beta: ArrayLike, mean: ArrayLike, variance: ArrayLike, epsilon: float
 ) -> Node:
     common_shape(*map(np.shape, (gamma, beta, mean, variance)))
-    scale = np.asarray(gamma, np.float64) / np.sqrt(np.asarray(variance, np.float64) + epsilon)
+    deviation = np.sqrt(np.asarray(variance, np.float64) + epsilon)
+    scale = np.asarray(gamma, np.float64) / deviation
     # A mean of many deviations comes off first, or its rounding in the offset would show.
-    is_far = np.abs(mean) > _FAR_MEAN * np.sqrt(np.asarray(variance, np.float64) + epsilon)
+    is_far = np.abs(mean) > FAR_MEAN * deviation
     centre = np.nan_to_num(rounded(mean), posinf=0, neginf=0) * is_far.any()
     offset = np.asarray(beta) - scale * (np.asarray(mean) - centre)
     return per_channel(per_channel(x, None, -centre), scale, offset)

@@ -81,8 +81,11 @@ def _spread(x: Node, shape: tuple[int, ...]) -> Node:
     return broadcast(x, shape)
 
 
-class Lanes:
-    """Tensors like some indices as (group, axis, column): columns are where the indices repeat."""
+class Columns:
+    """Arranges tensors as (group, axis, column), so that element-wise indices pick whole rows.
+
+    The columns are the axes along which the indices only repeat.
+    """
 
     def __init__(self, x: Node, axis: int, indices: Node) -> None:
         self.axis = axis = axis_of(x, axis)
@@ -109,8 +112,8 @@ class Lanes:
 
 
 def gather_elements(x: Node, axis: int, indices: Operand) -> Node:
-    lanes = Lanes(x, axis, as_node(indices))
-    return lanes.restored(rows_at(lanes.of(x), lanes.places))
+    columns = Columns(x, axis, as_node(indices))
+    return columns.restored(rows_at(columns.of(x), columns.places))
 
 
 def flat_places(x: Node, indices: Node, first: int = 0) -> Node:

@@ -1,4 +1,4 @@
-"""Graph builders for convolutions and matrix products."""
+"""Graph builders for products with constant weights: convolutions and linear layers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,18 +9,12 @@ from numpy.typing import ArrayLike
 
 from openane.compiler.errors import Unsupported, expect
 from openane.compiler.ir.graph import Node
-from openane.compiler.ir.operations import Constant, Conv, MatMul, Pair
+from openane.compiler.ir.operations import Conv, Pair
 from openane.compiler.limits import MAX_CHANNELS, MAX_GROUPS
-from openane.compiler.ops.arithmetic import add, affine, multiply, per_channel, scaled_tanh, where
-from openane.compiler.ops.reductions import reduce, softmax
+from openane.compiler.ops.arithmetic import add, per_channel
+from openane.compiler.ops.geometry import check_geometry, positions
 from openane.compiler.ops.shaping import (
-    Operand,
-    as_node,
     axis_of,
-    broadcast,
-    check_lengths,
-    check_rank,
-    common_shape,
     concat,
     cut,
     depth_to_space,
@@ -28,10 +22,8 @@ from openane.compiler.ops.shaping import (
     pad,
     reshape,
     squeeze,
-    transpose,
     unsqueeze,
     window,
-    with_rank,
 )
 from openane.isa.errors import InputError
 from openane.isa.tables import FP16_MAX
@@ -46,52 +38,6 @@ def check_range(values: np.ndarray, what: str) -> np.ndarray:
     if peak > FP16_MAX:
         raise InputError(f"{what} of {peak:g} is beyond fp16's range of {FP16_MAX:,.0f}")
     return values
-
-
-def check_geometry(
-    x: Node,
-    kernel: Sequence[int],
-    strides: Sequence[int],
-    pads: Sequence[Pair],
-    dilations: Sequence[int],
-) -> None:
-    """For a kernel that slides over the axes of x after the first two."""
-    check_rank(x, 3)
-    check_lengths(x.ndim - 2, kernel=kernel, strides=strides, pads=pads, dilations=dilations)
-    expect(
-        min(*kernel, *strides, *dilations) > 0,
-        "kernel sizes, strides and dilations must be positive",
-    )
-
-
-def positions(size: int, kernel: int, stride: int, pads: Pair, dilation: int = 1) -> int:
-    """How many times a kernel fits along a padded axis."""
-    if (room := size + sum(pads) - (kernel - 1) * dilation - 1) < 0:
-        raise InputError(f"a kernel of {kernel} does not fit an axis of {size}")
-    return room // stride + 1
-
-
-def same_pads(
-    x: Node,
-    kernel: Sequence[int],
-    strides: Sequence[int],
-    dilations: Sequence[int],
-    *,
-    lower: bool = False,
-) -> list[Pair]:
-    """Padding for ceil(size / stride) outputs. An odd element goes last, or first if `lower`."""
-    check_geometry(x, kernel, strides, [(0, 0)] * (x.ndim - 2), dilations)
-    totals = (
-        max(0, (-(-size // stride) - 1) * stride + (taps - 1) * dilation + 1 - size)
-        for size, taps, stride, dilation in zip(
-            x.shape[2:], kernel, strides, dilations, strict=True
-        )
-    )
-    return [halves(total, lower=lower) for total in totals]
-
-
-def halves(total: int, *, lower: bool) -> Pair:
-    return (total - total // 2, total // 2) if lower else (total // 2, total - total // 2)
 
 
 def conv(
@@ -179,9 +125,11 @@ def conv_transpose(
     """
     w = np.asarray(weights, np.float32)
     if x.ndim == w.ndim == 3:
-        options = {"strides": [1, *strides], "dilations": [1, *dilations], "groups": groups}
-        rows = unsqueeze(x, [2]), w[:, :, None], bias
-        return squeeze(conv_transpose(*rows, crops=[(0, 0), *crops], **options), [2])  # type: ignore[arg-type]
+        row = conv_transpose(
+            unsqueeze(x, [2]), w[:, :, None], bias, strides=[1, *strides], crops=[(0, 0), *crops],
+            dilations=[1, *dilations], groups=groups,
+        )  # fmt: skip
+        return squeeze(row, [2])
     if x.ndim != 4 or w.ndim != 4:
         raise Unsupported("transposed convolution is for one or two dimensions")
     check_geometry(x, w.shape[2:], strides, crops, dilations)
@@ -239,111 +187,3 @@ def mix(
     )
     y = conv(planes, np.asarray(matrix)[:, :, None, None], bias, is_learnt=is_learnt)
     return move_axis(reshape(y, (-1, *front.shape[1:])), 0, axis)
-
-
-def swap_last(x: Node) -> Node:
-    return transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
-
-
-def matmul(left: Operand, right: Operand) -> Node:
-    """The product by numpy's rules. Either side may be known only at run time."""
-    a, b = as_node(left), as_node(right)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(-2, -b.ndim)]:
-        raise InputError(f"cannot multiply matrices of {a.shape} and {b.shape}")
-    if b.ndim == 1:
-        return squeeze(matmul(a, reshape(b, (-1, 1))), [-1])
-    if a.ndim == 1:
-        return squeeze(matmul(reshape(a, (1, -1)), b), [-2])
-    batch = common_shape(a.shape[:-2], b.shape[:-2])
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    if isinstance(b.op, Constant) and b.size == k * n:
-        return with_rank(mix(a, -1, b.op.values.reshape(k, n).T), len(batch) + 2)
-    if isinstance(a.op, Constant) and a.size == m * k:
-        return with_rank(mix(b, -2, a.op.values.reshape(m, k)), len(batch) + 2)
-    if k == 1 and Constant in (type(a.op), type(b.op)):
-        return multiply(a, b)
-    if b.size == k * n:
-        a, b = reshape(a, (1, -1, k)), reshape(b, (1, k, n))
-    else:
-        a = reshape(broadcast(a, (*batch, m, k)), (-1, m, k))
-        b = reshape(broadcast(b, (*batch, k, n)), (-1, k, n))
-    return reshape(_products(a, b), (*batch, m, n))
-
-
-def _products(a: Node, b: Node) -> Node:
-    """Rows and terms are channels of a descriptor, so too many of them are halved."""
-    groups, rows, terms = a.shape
-    if rows > MAX_CHANNELS:
-        return concat([_products(half, b) for half in _halved(a, 1)], 1)
-    if terms > MAX_CHANNELS:
-        return add(*map(_products, _halved(a, 2), _halved(b, 1)))
-    return Node(MatMul(), (a, b), (groups, rows, b.shape[2]))
-
-
-def _halved(x: Node, axis: int) -> tuple[Node, Node]:
-    middle = x.shape[axis] // 2
-    return cut(x, axis, 0, middle), cut(x, axis, middle, None)
-
-
-def einsum(equation: str, *operands: Operand) -> Node:
-    """Einstein summation, as one matrix product for each operand after the first."""
-    given, arrow, wanted = equation.replace(" ", "").partition("->")
-    xs, terms = [as_node(each) for each in operands], given.split(",")
-    expect(len(terms) == len(xs), f"the equation {equation!r} is not for {len(xs)} inputs")
-    spare = [
-        x.ndim - len(term) + 3 if "..." in term else 0 for x, term in zip(xs, terms, strict=True)
-    ]
-    digits = "".join(map(str, range(max(spare))))  # these stand for the axes of an ellipsis
-    terms = [
-        term.replace("...", digits[len(digits) - n :]) for term, n in zip(terms, spare, strict=True)
-    ]
-    once = sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1)
-    wanted = wanted.replace("...", digits) if arrow else digits + "".join(once)
-    fits = all(len(term) == x.ndim for x, term in zip(xs, terms, strict=True))
-    fits &= len(set(wanted) & set("".join(terms))) == len(wanted)
-    expect(fits, f"the equation {equation!r} does not fit {[x.shape for x in xs]}")
-    if any(len(set(term)) < len(term) for term in terms):
-        raise Unsupported("diagonals are not supported")
-
-    def arranged(x: Node, term: str, letters: str) -> Node:
-        """With these axes in this order, and summed over its others."""
-        x = reduce("sum", x, [axis for axis, each in enumerate(term) if each not in letters], False)
-        return transpose(x, map([each for each in term if each in letters].index, letters))
-
-    x, term = xs[0], terms[0]
-    for index, (y, other) in enumerate(zip(xs[1:], terms[1:], strict=True), 2):
-        needed = wanted + "".join(terms[index:])
-        batch = "".join(each for each in term if each in other and each in needed)
-        summed = "".join(each for each in term if each in other and each not in needed)
-        rows = "".join(each for each in term if each not in other and each in needed)
-        columns = "".join(each for each in other if each not in term and each in needed)
-        a, b = (
-            arranged(x, term, batch + rows + summed),
-            arranged(y, other, batch + summed + columns),
-        )
-        n, heights, widths = (
-            len(batch),
-            a.shape[len(batch) :][: len(rows)],
-            b.shape[len(batch + summed) :],
-        )
-        a = reshape(a, (*a.shape[:n], math.prod(heights), -1))
-        x = matmul(a, reshape(b, (*b.shape[:n], -1, math.prod(widths))))
-        x, term = reshape(x, (*x.shape[:n], *heights, *widths)), batch + rows + columns
-    return arranged(x, term, wanted)
-
-
-def additive_mask(allowed: Operand) -> Operand:
-    return (
-        where(allowed, 0.0, -np.inf) if isinstance(allowed, Node) else np.where(allowed, 0, -np.inf)
-    )
-
-
-def attention(
-    q: Node, k: Node, v: Node, mask: Operand | None, scale: float | None = None, cap: float = 0.0
-) -> Node:
-    """Scaled dot-product attention over the last two axes, with an additive mask."""
-    expect(q.size, "it has no queries")
-    scores = affine(matmul(q, swap_last(k)), q.shape[-1] ** -0.5 if scale is None else scale)
-    if cap:
-        scores = scaled_tanh(scores, cap, 1 / cap)
-    return matmul(softmax(scores if mask is None else add(scores, mask), [-1]), v)

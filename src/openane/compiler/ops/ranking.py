@@ -62,9 +62,8 @@ def _by_ranks(x: Node, count: int, largest: bool) -> tuple[Node, Node]:
     ties = affine(compare("==", others, own), np.tri(size, k=-1))
     ranks = reduce("sum", add(compare(">" if largest else "<", others, own), ties), [-1], False)
     hits = compare("==", unsqueeze(ranks, [-2]), np.arange(count)[:, None])
-    values = reduce(
-        "maximum", where(hits, others, reduce("minimum", others, [-1])), [-1], keep=False
-    )
+    picked = where(hits, others, reduce("minimum", others, [-1]))
+    values = reduce("maximum", picked, [-1], keep=False)
     return values, reshape(place_of(hits), values.shape)
 
 

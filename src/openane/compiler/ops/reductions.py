@@ -21,6 +21,9 @@ from openane.compiler.ops.arithmetic import (
 )
 from openane.compiler.ops.shaping import axis_of, pad, reshape, squeeze, transpose
 
+NAMES = ("Sum", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp")
+"""The reductions that model formats have in common."""
+
 
 def _reduced_axes(x: Node, axes: Iterable[int] | None) -> tuple[int, ...]:
     if not x.size:
@@ -40,9 +43,8 @@ def reduce(kind: Reduction, x: Node, axes: Iterable[int] | None, keep: bool = Tr
         neutral = {"sum": 0.0, "maximum": -math.inf, "minimum": math.inf}[kind]
         if count > LONGEST_AXIS**2:
             raise Unsupported(f"it reduces {count:,} elements at once")
-        x = reshape(
-            reduce(kind, pad(rows, [(0, -count % LONGEST_AXIS)], value=neutral), [1]), shape
-        )
+        filled = pad(rows, [(0, -count % LONGEST_AXIS)], value=neutral)
+        x = reshape(reduce(kind, filled, [1]), shape)
     elif count > 1:
         x = Node(Planar(reduce=kind, axes=tuple(chosen)), (x,), shape)
     return x if keep else squeeze(x, chosen)
@@ -68,7 +70,7 @@ def log_of_sum(shares: Node, axes: Iterable[int] | None, keep: bool = True) -> N
 
 
 def named_reduction(name: str, x: Node, axes: Iterable[int] | None, keep: bool) -> Node:
-    """The reductions that model formats have in common, by their lower-case names."""
+    """One of `NAMES`, in lower case."""
     match name:
         case "sum":
             return reduce("sum", x, axes, keep)

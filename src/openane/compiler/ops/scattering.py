@@ -10,8 +10,8 @@ from openane.compiler.ir.graph import Node
 from openane.compiler.ir.operations import Constant
 from openane.compiler.ops import arithmetic
 from openane.compiler.ops.arithmetic import add, compare, where
-from openane.compiler.ops.indexing import Lanes, flat_places, gather, places, rows_at
-from openane.compiler.ops.products import matmul
+from openane.compiler.ops.indexing import Columns, flat_places, gather, places, rows_at
+from openane.compiler.ops.matrices import matmul
 from openane.compiler.ops.ranking import place_of
 from openane.compiler.ops.reductions import reduce
 from openane.compiler.ops.shaping import (
@@ -67,10 +67,8 @@ def scatter(x: Node, axis: int, indices: Node, updates: Node, mode: str = "updat
     if at.size == 1:
         return _rows_written(x, axis, reshape(at, [1] * x.ndim), updates, mode)
     front = move_axis(x, axis, 0)
-    rows, new = (
-        reshape(front, (1, size, -1)),
-        reshape(move_axis(updates, axis, 0), (1, at.size, -1)),
-    )
+    rows = reshape(front, (1, size, -1))
+    new = reshape(move_axis(updates, axis, 0), (1, at.size, -1))
     return move_axis(reshape(_written(rows, at, new, mode), front.shape), 0, axis)
 
 
@@ -121,11 +119,11 @@ def scatter_nd(x: Node, indices: Operand, updates: Node, mode: str = "update") -
 def scatter_elements(
     x: Node, axis: int, indices: Operand, updates: Node, mode: str = "update"
 ) -> Node:
-    lanes = Lanes(x, axis, given := as_node(indices))
+    columns = Columns(x, axis, given := as_node(indices))
     expect(updates.shape == given.shape, f"updates of {updates.shape} do not fit its indices")
-    rows, new = lanes.of(x), lanes.of(updates)
-    if isinstance(lanes.places.op, Constant) and rows.shape[0] == 1:
-        written = lanes.restored(scatter(rows, 1, lanes.places, new, mode))
+    rows, new = columns.of(x), columns.of(updates)
+    if isinstance(columns.places.op, Constant) and rows.shape[0] == 1:
+        written = columns.restored(scatter(rows, 1, columns.places, new, mode))
     else:
-        written = lanes.restored(_written(rows, lanes.places, new, mode))
+        written = columns.restored(_written(rows, columns.places, new, mode))
     return assign(x, [np.arange(size) for size in written.shape], written)

@@ -42,6 +42,7 @@ def as_node(x: Node | ArrayLike) -> Node:
     if x is None:
         raise InputError("an input is missing")
     values = np.asarray(x)
+    expect(values.dtype.kind not in "OSUc", "a constant does not hold real numbers")
     values = values if values.dtype == np.float32 else values.astype(np.float64)
     return Node(Constant(values), (), values.shape)
 
@@ -101,6 +102,12 @@ def with_rank(x: Node, rank: int) -> Node:
     return reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
+def flatten(x: Node, axis: int) -> Node:
+    """As a matrix, whose rows are the axes before this one."""
+    expect(-x.ndim <= axis <= x.ndim, f"a tensor of shape {x.shape} has no axis {axis}")
+    return reshape(x, (math.prod(x.shape[:axis]), -1))
+
+
 def squeeze(x: Node, axes: Iterable[int] | None = None) -> Node:
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     dropped = ones if axes is None else [axis_of(x, axis) for axis in axes]
@@ -122,8 +129,8 @@ def transpose(x: Node, order: Iterable[int]) -> Node:
     shape = tuple(x.shape[axis] for axis in axes)
     if isinstance(x.op, Constant):
         return as_node(x.op.values.transpose(axes))
-    moved = [axis for axis in axes if x.shape[axis] > 1]
-    return reshape(x, shape) if moved == sorted(moved) else Node(Transpose(axes), (x,), shape)
+    longer = [axis for axis in axes if x.shape[axis] > 1]
+    return reshape(x, shape) if longer == sorted(longer) else Node(Transpose(axes), (x,), shape)
 
 
 def move_axis(x: Node, source: int, target: int) -> Node:
@@ -225,6 +232,7 @@ def repeat(x: Node, axis: int, times: int, *, whole: bool = False) -> Node:
 
 
 def tile(x: Node, repeats: Sequence[int]) -> Node:
+    check_lengths(x.ndim, repeats=repeats)
     for axis, times in enumerate(repeats):
         x = repeat(x, axis, times, whole=True)
     return x

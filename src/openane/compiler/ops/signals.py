@@ -6,7 +6,8 @@ from openane.compiler.errors import Unsupported, expect
 from openane.compiler.ir.graph import Node
 from openane.compiler.ir.operations import Constant
 from openane.compiler.ops.arithmetic import add, multiply, subtract
-from openane.compiler.ops.products import mix, positions
+from openane.compiler.ops.geometry import positions
+from openane.compiler.ops.products import mix
 from openane.compiler.ops.reductions import reduce
 from openane.compiler.ops.shaping import (
     Operand,

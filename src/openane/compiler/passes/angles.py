@@ -55,11 +55,8 @@ def _sine(node: Node, _: Sole) -> Node | None:
 
 def _less_whole_turns(turns: Linear) -> Node:
     whole = Linear.of(rounded_by("trunc", turns.value()))
-    if (
-        len(turns.terms) != 1
-        or turns.terms[0][1].size > 1
-        or not 2**-10 < turns.terms[0][1] < 2**10
-    ):
+    factors = [factor for _, factor in turns.terms]
+    if len(factors) != 1 or factors[0].size > 1 or not 2**-10 < factors[0] < 2**10:
         return (turns - whole).value()
     # One factor in two parts takes two plain sums, which are much faster than a reduction.
     x, factor = turns.terms[0]

@@ -19,21 +19,19 @@ _LARGEST_BIAS = 2.0**12
 
 def compress(graph: Graph, form: str) -> tuple[Graph, dict[str, object]]:
     """The new graph, and the root-mean-square error of its weights over that of the old ones."""
-    new: dict[Node, Node] = {}
+    ops: dict[Node, Conv] = {}
     errors, total = [(0.0, 0.0, "")], 0.0
     for node in graph.nodes():
-        op = node.op
-        if isinstance(op, Conv) and op.is_learnt:
-            exact, op = op.weights, _compressed(op, form)
-            signal, error = _energy(exact), _energy(op.weights - exact)
+        if isinstance(op := node.op, Conv) and op.is_learnt:
+            ops[node] = _compressed(op, form)
+            signal, error = _energy(op.weights), _energy(ops[node].weights - op.weights)
             errors.append((error / (signal or 1), error, node.layer))
             total += signal
-        new[node] = replace(node, op=op, inputs=tuple(new[each] for each in node.inputs))
     worst, _, layer = max(errors)
     report: dict[str, object] = {"error": (sum(each[1] for each in errors) / (total or 1)) ** 0.5}
     if worst:
         report |= {"worst_error": worst**0.5, "worst_layer": layer}
-    return graph.mapped(new), report
+    return graph.with_ops(ops), report
 
 
 def _energy(weights: np.ndarray) -> float:

@@ -51,14 +51,13 @@ def _with_single_tables(graph: Graph, has_samples: bool) -> Graph:
     readers = graph.readers()
     # A model that is one function and no more asks for the unit itself, as with Apple's compiler.
     is_bare = not has_samples and sum(not isinstance(x.op, Input) for x in readers) == 1
-    new: dict[Node, Node] = {}
+    ops: dict[Node, Activation] = {}
     for node in readers:
-        op = node.op
-        if isinstance(op, Activation) and op.curve in functions.SINGLE_TABLES:
+        if isinstance(op := node.op, Activation) and op.curve in functions.SINGLE_TABLES:
             is_gate = op.curve is curves.SIGMOID and _is_gate(node, readers) and not op.is_precise
-            op = replace(op, curve=functions.SINGLE_TABLES[op.curve]) if is_bare or is_gate else op
-        new[node] = replace(node, op=op, inputs=tuple(new[each] for each in node.inputs))
-    return graph.mapped(new)
+            if is_bare or is_gate:
+                ops[node] = replace(op, curve=functions.SINGLE_TABLES[op.curve])
+    return graph.with_ops(ops)
 
 
 def _is_gate(node: Node, readers: Mapping[Node, list[Node | None]]) -> bool:

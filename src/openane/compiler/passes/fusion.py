@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from openane.compiler.ir import curves
-from openane.compiler.ir.constants import is_exact, is_round
+from openane.compiler.ir.constants import FP32_MAX, SMALLEST_NORMAL, is_exact, is_round
 from openane.compiler.ir.graph import Graph, Node
 from openane.compiler.ir.operations import (
     Activation,
@@ -27,7 +27,6 @@ from openane.compiler.ops.shaping import stack
 
 _FEW_ELEMENTS = 32
 """The planar engine's reciprocal and root are slow, so larger tensors go through a table."""
-_SMALLEST_NORMAL = 2.0**-14
 _LONGEST_SHIFT = 24
 _SMALLEST_FOLDED_SCALE = 2.0**-9
 """What needs scaling down by more, such as 16-bit audio, is too large for the accumulators."""
@@ -37,7 +36,7 @@ _LARGEST_FOLDED, _WIDEST_FOLDED_SPREAD = 2.0**13, 2.0**6
 
 def fuse(graph: Graph) -> Graph:
     rules: list[Rule] = [_into_producer, _before_crop, _squares, _into_conv]
-    rules += [_into_softmax, _offset_gain, _into_planar]
+    rules += [_into_softmax, _offset_gain, _into_planar, _into_reduction]
     # The last two must see finished nodes, or they would act on a part of a constant.
     return rewrite(rewrite(graph, rules), [*rules, _tiny_logarithm, _wide_root])
 
@@ -49,7 +48,7 @@ def fuse_tails(graph: Graph) -> Graph:
 
 def is_fp16_scale(scale: float) -> bool:
     """Whether it stays a normal fp16 value, with room for a curve's stretch."""
-    return _SMALLEST_NORMAL <= abs(scale) <= 2.0**14
+    return SMALLEST_NORMAL <= abs(scale) <= 2.0**14
 
 
 def _pure_scale(node: Node) -> float | None:
@@ -145,7 +144,7 @@ def _merged(first: Affine, second: Affine) -> Affine | None:
     scale, offset = first.scale * second.scale, first.offset * second.scale + second.offset
     if max(scale.size, offset.size) > max(x.size for x in _constants(first, second)):
         return None
-    if np.isnan(offset).any() or not np.abs(scale).max() <= np.finfo(np.float32).max:
+    if np.isnan(offset).any() or not np.abs(scale).max() <= FP32_MAX:
         return None
     merged = Affine(scale, offset, second.relu)
     if merged.is_uniform or not first.offset.any():
@@ -165,8 +164,8 @@ def _is_per_channel(op: Affine) -> bool:
 def adds_epsilon(op: Operation) -> bool:
     """Whether it adds a positive constant that is below fp16's normal range."""
     if isinstance(op, Affine):
-        return op.is_uniform and not op.relu and 0 < op.offset.item() < _SMALLEST_NORMAL
-    return isinstance(op, Planar) and not op.post and 0 < op.offset < _SMALLEST_NORMAL
+        return op.is_uniform and not op.relu and 0 < op.offset.item() < SMALLEST_NORMAL
+    return isinstance(op, Planar) and not op.post and 0 < op.offset < SMALLEST_NORMAL
 
 
 def _constants(*ops: Affine) -> list[np.ndarray]:
@@ -256,11 +255,12 @@ def can_precede(step: Affine, op: Conv) -> bool:
     # Padding is 0 after the step, which no bias can imitate once the step has an offset.
     if step.relu or not _is_per_channel(step) or (step.offset.any() and np.any(op.pads)):
         return False
-    keeps_its_form = not op.coding or op.coding.form == "sparse" or step.scale.size == 1
-    return keeps_its_form
+    # Coded weights have scales for their output channels, and none for their inputs.
+    return not op.coding or op.coding.form == "sparse" or step.scale.size == 1
 
 
 def preceded(step: Affine, op: Conv) -> Conv:
+    """The convolution that does a step for which `can_precede` holds, and then its own work."""
     grouped = op.weights.reshape(op.groups, -1, *op.weights.shape[1:])
     scale, offset = (
         np.broadcast_to(x.ravel(), op.groups * grouped.shape[2]).reshape(op.groups, 1, -1, 1, 1)
@@ -297,7 +297,7 @@ def _offset_gain(node: Node, sole: Sole) -> Node | None:
 
 
 def _into_planar(node: Node, sole: Sole) -> Node | None:
-    """A planar node takes over a ReLU, a scale or, if it reduces, the operation that feeds it."""
+    """A planar node takes over a ReLU or a scale on one of its sources."""
     if not isinstance(op := node.op, Planar) or op.combine == "offset_gain":
         return None
     for index, source in enumerate(node.inputs):
@@ -317,6 +317,13 @@ def _into_planar(node: Node, sole: Sole) -> Node | None:
             return node.with_op(replace(op, pre_scale=factor), inputs)
         if index == 1 and factor == -1:
             return node.with_op(replace(op, sign=-op.sign), inputs)
+    return None
+
+
+def _into_reduction(node: Node, sole: Sole) -> Node | None:
+    """A plain reduction takes over the planar operation that feeds it."""
+    if not isinstance(op := node.op, Planar):
+        return None
     source = node.inputs[0]
     if not op.reduce or op.combine or op.relu[0] or op.pre_scale != 1 or not sole(source):
         return None

@@ -29,24 +29,25 @@ def _spelt_out_norm(node: Node, _: Sole) -> Node | None:
     if node.op != Planar("multiply"):
         return None
     for x, factor in (node.inputs, node.inputs[::-1]):
-        if factor.op != Activation(curves.RECIPROCAL):
-            variance = factor.inputs[0] if factor.op == Activation(curves.RSQRT) else None
-        else:
-            root = factor.inputs[0]
-            variance = root.inputs[0] if root.op == Activation(curves.SQRT) else None
+        variance = _under_inverse_root(factor)
         if not variance or not (found := _mean_plus_constant(variance)):
             continue
         squares, axes, epsilon = found
         if squares.op != Planar("multiply") or squares.inputs != (x, x) or epsilon < 0:
             continue
-        if x.op == Planar("add", sign=-1) and _mean_plus_constant(x.inputs[1]) == (
-            x.inputs[0],
-            axes,
-            0,
-        ):
+        is_difference = x.op == Planar("add", sign=-1)
+        if is_difference and _mean_plus_constant(x.inputs[1]) == (x.inputs[0], axes, 0):
             return node.with_op(Normalize(axes, epsilon), x.inputs[:1])
         return node.with_op(Normalize(axes, epsilon, centres=False), [x])
     return None
+
+
+def _under_inverse_root(node: Node) -> Node | None:
+    """x, if the node is 1 / sqrt(x) in one step or in two."""
+    if node.op == Activation(curves.RECIPROCAL):
+        root = node.inputs[0]
+        return root.inputs[0] if root.op == Activation(curves.SQRT) else None
+    return node.inputs[0] if node.op == Activation(curves.RSQRT) else None
 
 
 def _mean_plus_constant(node: Node) -> tuple[Node, tuple[int, ...], float] | None:

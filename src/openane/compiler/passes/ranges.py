@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from openane.compiler.ir import curves
-from openane.compiler.ir.constants import rounded
+from openane.compiler.ir.constants import FAR_MEAN, rounded
 from openane.compiler.ir.evaluate import convolve, evaluate
 from openane.compiler.ir.graph import Graph, Node
 from openane.compiler.ir.operations import (
@@ -25,7 +25,7 @@ from openane.compiler.samples import Samples
 BINADES, BIAS = 256, 126
 """float32's exponent field. A magnitude with the field f is below 2^(f - BIAS)."""
 _COUNTED_ELEMENTS = 1 << 14
-_FAINT_GATE, _FAR_MEAN = 0.1, 8
+_FAINT_GATE = 0.1
 
 
 @dataclass
@@ -86,7 +86,7 @@ def _careful(node: Node, sources: list[np.ndarray], value: np.ndarray) -> Operat
             return replace(op, is_precise=True)
         case Normalize(centres=True, recentres=False):
             spread = np.sqrt(sources[0].var(op.axes) + op.epsilon)
-            if (np.abs(sources[0].mean(op.axes)) > _FAR_MEAN * spread).any():
+            if (np.abs(sources[0].mean(op.axes)) > FAR_MEAN * spread).any():
                 return replace(op, recentres=True)
         case Compare() if isinstance(node.inputs[1].op, Constant):
             if ((sources[0] == sources[1]) & (rounded(sources[1]) != sources[1])).any():

@@ -115,6 +115,7 @@ def _exponent(found: Range) -> int:
         return (_PEAK_BITS - math.frexp(found.peak)[1]) // 2 * 2 if is_scaled else 0
     if found.peak <= _TENSOR_RANGE[1]:
         return 0
+    # The largest values are set aside, cluster by cluster, while they are fills or costly outliers.
     bits = np.repeat(np.arange(1, len(found.binades) - 1), found.binades[1:-1]) - BIAS
     while len(bits) and bits[-1] > 15:
         gaps = np.flatnonzero(np.diff(bits) > _GAP_BITS)
@@ -176,11 +177,8 @@ def _rescaled(
             if op.curve in _POWERS and not given * _POWERS[op.curve] % 1:
                 return op, sources, int(given * _POWERS[op.curve])
             if op.curve.rescaled and op.scale == 1:
-                return (
-                    replace(op, curve=op.curve.rescaled(2.0**given)) if given else op,
-                    sources,
-                    given,
-                )
+                curve = op.curve.rescaled(2.0**given) if given else op.curve
+                return replace(op, curve=curve), sources, given
             if op.curve in (curves.LOG2, curves.LOG) and given:
                 shifted = Node(op, tuple(sources), sources[0].shape, sources[0].layer)
                 return Planar(offset=-given * float(op.curve.function(np.array(2.0)))), [shifted], 0

@@ -4,14 +4,13 @@ A wide integer is a `Linear` sum of exact fp16 tensors. The planar engine adds s
 rounding, so it gives any small difference exactly, and the sign of a large one.
 """
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from openane.compiler.integers import Integers, is_widenable
-from openane.compiler.ir.graph import Graph, Interval, Node, name_layer
+from openane.compiler.ir.graph import UNBOUNDED, Graph, Interval, Node, name_layer
 from openane.compiler.ir.operations import (
     Activation,
     Compare,
@@ -35,7 +34,6 @@ from openane.isa.program import WIDE_INTEGERS, to_digits
 from openane.isa.task import RADIX
 
 _MOST_TERMS = 6
-_ANY = (-math.inf, math.inf)
 
 
 def widen(graph: Graph, plan: Integers) -> tuple[Graph, set[str]]:
@@ -146,7 +144,7 @@ class _Widener:
 
     def digits(self, node: Node) -> tuple[Node, Node]:
         if node not in self._digits:
-            low, high = self.plan.bounds.get(node, _ANY)
+            low, high = self.plan.bounds.get(node, UNBOUNDED)
             is_small = max(-low, high) <= EXACT_INTEGERS
             pair = (as_node(0.0), self.new[node]) if is_small else _split(self._sum(node))
             self._digits[node] = broadcast(pair[0], node.shape), broadcast(pair[1], node.shape)
@@ -168,7 +166,7 @@ class _Widener:
                 self._digits[node] = take(pairs, -1, 0), take(pairs, -1, 1)
                 return _joined(*self._digits[node])
             case Index():
-                may_be_negative = self.plan.bounds.get(node.inputs[0], _ANY)[0] < 0
+                may_be_negative = self.plan.bounds.get(node.inputs[0], UNBOUNDED)[0] < 0
                 x = sources[0]
                 return x + _is_negative(x) * op.size if may_be_negative else x
             case Lookup():
@@ -176,7 +174,7 @@ class _Widener:
             case Select():
                 return _chosen(self.new[node.inputs[0]], *sources[1:])
             case DivMod():
-                bounds = self.plan.bounds.get(node.inputs[0], _ANY)
+                bounds = self.plan.bounds.get(node.inputs[0], UNBOUNDED)
                 return _divided(op, sources[0], sources[1].offset, bounds)
             case Planar(reduce="maximum" | "minimum" as kind):
                 return _reduced(kind, sources[0], op.axes)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from openane.compiler.ir import curves
-from openane.compiler.ir.curves import Curve, Function
+from openane.compiler.ir.curves import SAMPLE_INDEX, Curve, Function
 from openane.compiler.ir.graph import Node
 from openane.compiler.ir.operations import Divide
 from openane.compiler.ops.arithmetic import absolute, activate, add, affine, clip, multiply, relu
@@ -20,27 +20,27 @@ from openane.isa.table_record import SEGMENTS, Sign
 from openane.isa.table_record import Function as Mode
 from openane.isa.tables import CENTRED, make_record
 
-_INDEX = np.arange(SEGMENTS + 1.0)
 _ORIGINS = {Mode.FROM_ZERO: 0, Mode.CENTRED: SEGMENTS // 2, Mode.UP_TO_ZERO: SEGMENTS}
 _SIGNED = Sign.RESTORE | Sign.USE_MAGNITUDE
 
 
-def _quotient(
-    name: str, function: Function, mode: Mode, r: int, ends: tuple[float, float]
-) -> Curve:
+def _over_x(name: str, function: Function, mode: Mode, r: int, ends: tuple[float, float]) -> Curve:
     """`function(x) / x` between the ends, for a function with the slope 1 at 0."""
 
     def quotient(x: np.ndarray) -> np.ndarray:
         x = np.clip(x, *ends)
         return np.where(x == 0, 1, function(x) / np.where(x == 0, 1, x))
 
-    samples, beyond = quotient(np.ldexp(_INDEX - _ORIGINS[mode], -r)), quotient(np.array(ends))
+    samples, beyond = (
+        quotient(np.ldexp(SAMPLE_INDEX - _ORIGINS[mode], -r)),
+        quotient(np.array(ends)),
+    )
     record = make_record(samples, mode=mode, resolution=r, limits=ends, beyond=beyond.tolist())
     return Curve(name, quotient, record)
 
 
-_EXPM1_RATIO = _quotient("expm1_ratio", np.expm1, Mode.UP_TO_ZERO, 2, (-8, 0))
-_LOG1P_RATIO = _quotient("log1p_ratio", np.log1p, Mode.CENTRED, 4, (-0.5, 1))
+_EXPM1_RATIO = _over_x("expm1_ratio", np.expm1, Mode.UP_TO_ZERO, 2, (-8, 0))
+_LOG1P_RATIO = _over_x("log1p_ratio", np.log1p, Mode.CENTRED, 4, (-0.5, 1))
 _LN2 = math.log(2)
 _BEYOND_AN_OCTAVE = Curve(
     "beyond_an_octave",
@@ -53,7 +53,7 @@ _ODDS = Curve(
     "odds",
     lambda x: _ODDS_UNIT * np.exp(-x),
     make_record(
-        _ODDS_UNIT * np.exp2(_INDEX / SEGMENTS),
+        _ODDS_UNIT * np.exp2(SAMPLE_INDEX / SEGMENTS),
         mode=Mode.EXP2,
         resolution=5,
         limits=(-15, 26),
@@ -65,7 +65,7 @@ _SHARE = Curve(
     "share",
     lambda total: _ODDS_UNIT / total,
     make_record(
-        _ODDS_UNIT / (0.5 + _INDEX / 64),
+        _ODDS_UNIT / (0.5 + SAMPLE_INDEX / 64),
         mode=Mode.RECIPROCAL,
         resolution=6,
         limits=(0, math.inf),
@@ -123,7 +123,7 @@ _EVENING = Curve(
     "evening",
     _evening,
     make_record(
-        _MANTISSA / (np.maximum(_INDEX, 8) / 16),
+        _MANTISSA / (np.maximum(SAMPLE_INDEX, 8) / 16),
         mode=Mode.RSQRT | _SIGNED,
         resolution=4,
         limits=(0, math.inf),
