@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from openane.formats.pictures import Picture
+from openane.isa.layers import elementwise_task, one_task_program
 from testbenches.stimulus.shared import SHARED, needs_shared
 from testbenches.tools.command_line import openane, refusal, write_classifier
 
@@ -85,6 +86,13 @@ def test_the_best_classes_have_their_labels(capsys, text):
 def test_a_models_own_labels(capsys):
     write_classifier("m.onnx", names="{0: 'red', 1: 'green', 2: 'blue'}")
     assert "green" in openane(capsys, *RUN, "--input", "p.png").out
+
+
+def test_without_labels_only_the_scores_of_a_picture_are_classes(capsys):
+    assert "Top 3" in openane(capsys, *RUN).out
+    one_task_program(elementwise_task((1, 1, 1, 9))).save("vector.hwx")
+    done = openane(capsys, "run", "vector.hwx", *RUN[2:])
+    assert done.status == 0 and "Top" not in done.out
 
 
 @needs_shared

@@ -31,7 +31,7 @@ def classes_of(options: argparse.Namespace, program: Program) -> dict[str, list[
         labels = _own_labels(options, program) if vectors else []
     if named := {name: labels for name, size in vectors.items() if size == len(labels)}:
         return named
-    sees = len(program.inputs) == len(program.outputs) == 1 and len(program.inputs[0].shape) == 4
+    sees = len(program.inputs) == len(program.outputs) == 1 and _is_picture(program.inputs[0])
     return {name: [""] * size for name, size in vectors.items() if sees}
 
 
@@ -49,6 +49,11 @@ def best_classes(classes: dict[str, list[str]], result: Result) -> list[Block]:
 
 def _is_vector(tensor: Tensor) -> bool:
     return 1 < math.prod(tensor.shape) == max(tensor.shape)
+
+
+def _is_picture(tensor: Tensor) -> bool:
+    """Apple's programs give four axes even to a vector."""
+    return len(tensor.shape) == 4 and sum(size > 1 for size in tensor.shape) > 1
 
 
 def _own_labels(options: argparse.Namespace, program: Program) -> list[str]:
