@@ -61,6 +61,7 @@ def mirror():
 def run_as_printed(capsys, mirror, output, backend="golden"):
     done = openane(capsys, *mirror.command)
     assert done.status == 0, done.err
+    assert done.out.endswith(f"{downloads.CREDIT}\n")
     [line] = [each for each in done.out.splitlines() if each.startswith("  openane run ")]
     done = openane(capsys, *shlex.split(line)[1:], "--backend", backend, "--output", output)
     assert done.status == 0, done.err

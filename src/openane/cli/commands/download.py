@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
         say(f"{program.name} computes {program.computes}.")
         say(f"  With {given} it gives {program.gives}:")
         say(f"  {shlex.join(map(str, command))}", "")
-    say(downloads.CREDIT)
+    say(*downloads.CREDIT.splitlines())
     return 0
 
 
