@@ -22,7 +22,8 @@ def download():
 
     stored = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
     weights = {name.removeprefix("transformer."): values for name, values in stored.items()}
-    return weights, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    # Since tokenizers 1.0, only a compiled one can encode.
+    return weights, Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
 
 def build_step(weights: Weights, context: int) -> bytes:
