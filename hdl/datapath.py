@@ -149,7 +149,7 @@ class Datapath(Block):
         if not self.config.l2_kernels:
             return
         path, port = L2Path(self.config), self.l2.readers[1]
-        m.submodules.l2_path = ResetInserter(~self.phase.running)(path)
+        m.submodules.l2_path = ResetInserter(named(m, "l2_path_rests", ~self.phase.running))(path)
         m.d.comb += [
             path.beats.requests.payload.eq(reader.requests.payload),
             path.l2.data.eq(port.data),

@@ -61,7 +61,8 @@ class ResultRing(Block):
         connect(m, ring.o, flipped(self.rows))
 
         layout = data.StructLayout({"work": Work, "values": 16 * self.width})
-        aligned, taken = Signal(layout), stream.Signature(layout).create()
+        aligned = Signal(layout)
+        taken = stream.Signature(layout).create()
         m.d.comb += [
             aligned.work.span.eq(span),
             aligned.work.span.slot.eq(0),

@@ -67,7 +67,9 @@ class CounterLog(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        access, enable, level = self.access, Signal(), Signal(range(LOG_DEPTH + 1))
+        access = self.access
+        enable = Signal()
+        level = Signal(range(LOG_DEPTH + 1))
         with m.If(access.write & (access.address == Extra.LOG_ENABLE)):
             m.d.sync += enable.eq(access.write_data)
         pops = named(m, "pops", access.write & (access.address == Extra.LOG_POP) & (level != 0))
@@ -118,7 +120,9 @@ class CounterLog(Block):
         count = len(COUNTERS)
         turn = Signal(range(count))
         is_last = named(m, "is_last", turn == count - 1)
-        ended, closing, is_kept = Signal(), Signal(), Signal()
+        ended = Signal()
+        closing = Signal()
+        is_kept = Signal()
         m.d.sync += [turn.eq(Mux(is_last, 0, turn + 1)), ended.eq(self.task_ends)]
         with m.If(is_last):
             m.d.sync += closing.eq(ended)
@@ -135,7 +139,8 @@ class CounterLog(Block):
         ring = [Signal(32, name=f"total{place}") for place in range(1, count)]
         grown = named(m, "grown", ring[-1] + select(m, "gain", turn, gains))
         newest = registered(m, "newest", Mux(grown[32], 0xFFFFFFFF, grown[:32]))
-        was_closing, was_busy = Signal(), Signal()
+        was_closing = Signal()
+        was_busy = Signal()
         m.d.sync += [was_closing.eq(closing), was_busy.eq(self.busy)]
         m.d.sync += [after.eq(x) for after, x in zip(ring, [newest, *ring], strict=False)]
         with m.If(was_closing | ~was_busy):
@@ -144,8 +149,10 @@ class CounterLog(Block):
             m.d.sync += [each.eq(0) for each in (*cleared, *ring)]
 
         m.submodules.log = log = Memory(shape=32, depth=LOG_DEPTH << _INDEX_BITS, init=[])
-        writer, reader = log.write_port(), log.read_port()
-        head, tail = Signal(range(LOG_DEPTH)), Signal(range(LOG_DEPTH))
+        writer = log.write_port()
+        reader = log.read_port()
+        head = Signal(range(LOG_DEPTH))
+        tail = Signal(range(LOG_DEPTH))
         adds = named(m, "adds", was_closing & is_kept & (turn == 0))
         m.d.sync += [head.eq(head + adds), tail.eq(tail + pops)]
         m.d.comb += [

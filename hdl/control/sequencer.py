@@ -253,7 +253,8 @@ class Sequencer(Block):
     def _watchdog(self, m: Module) -> Signal:
         still_for = Signal(32)
         stuck = Signal()
-        excused, waits_for_host = Signal(), self.logging.full & ~self.aborting
+        excused = Signal()
+        waits_for_host = self.logging.full & ~self.aborting
         m.d.sync += excused.eq(self.activity.progress | waits_for_host | ~self.status.busy)
         m.d.sync += still_for.eq(Mux(excused, 0, still_for + 1))
         expired = (self.watchdog_limit != 0) & (still_for >= self.watchdog_limit)

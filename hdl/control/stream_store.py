@@ -47,7 +47,9 @@ class StreamStore(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.words = words = Memory(shape=32, depth=2 * BLOCK_WORDS, init=[])
-        writer, reader, writes = words.write_port(), words.read_port(), self.writes
+        writer = words.write_port()
+        reader = words.read_port()
+        writes = self.writes
         running = Signal()
         m.d.sync += running.eq(running ^ self.swap)
         m.d.comb += [

@@ -16,7 +16,7 @@ from openane.hdl.control.stream_store import StreamStore
 from openane.hdl.control.task_queues import TaskQueues
 from openane.hdl.control.task_wires import UnitTasks
 from openane.hdl.lib.block import Block
-from openane.hdl.lib.signals import assign
+from openane.hdl.lib.signals import assign, named
 from openane.hdl.lib.streams import fires
 from openane.isa.config import Config
 
@@ -73,7 +73,7 @@ class TaskManager(Block):
         m.submodules.sequencer = sequencer = Sequencer(self.config)
         m.submodules.counters = counters = CounterLog(self.config)
         fetch = DescriptorFetch(self.config)
-        m.submodules.fetch = ResetInserter(~sequencer.fetching)(fetch)
+        m.submodules.fetch = ResetInserter(named(m, "fetch_rests", ~sequencer.fetching))(fetch)
 
         connect(m, flipped(self.host), port.bus)
         access = port.access

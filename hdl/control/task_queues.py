@@ -99,7 +99,8 @@ class TaskQueues(Block):
             ranks = [named(m, f"rank{len(ranks)}_{i}", Mux(a < b, a, b)) for i, (a, b) in pairs]
 
         m.submodules.pushed = pushed = Memory(shape=Run, depth=len(PLACES), init=[])
-        writer, reader = pushed.write_port(), pushed.read_port(domain="comb")
+        writer = pushed.write_port()
+        reader = pushed.read_port(domain="comb")
         chosen = Signal.like(active)
         m.d.comb += [
             *assign(writer, en=self.pushes.valid, addr=place, data=push.run),
@@ -121,7 +122,8 @@ class TaskQueues(Block):
         m.submodules.registers = registers = Memory(shape=32, depth=words, init=[])
         # The engine reads BARs from a copy, so that neither memory needs a third port.
         m.submodules.bar_copy = bar_copy = Memory(shape=32, depth=words, init=[])
-        host_reader, bar_reader = registers.read_port(), bar_copy.read_port()
+        host_reader = registers.read_port()
+        bar_reader = bar_copy.read_port()
         word, page = access.address[2:_PAGE_BITS], access.address[_PAGE_BITS:]
         inside = named(m, "inside", (page == TQ_BASE >> _PAGE_BITS) & (word < words))
         cleared = Signal(range(words))
@@ -129,7 +131,9 @@ class TaskQueues(Block):
             m.d.sync += [cleared.eq(cleared + 1), self.clearing.eq(cleared != words - 1)]
         writes = named(m, "writes", self.clearing | (access.write & inside))
         written_word = named(m, "written_word", Mux(self.clearing, cleared, word))
-        for port in (registers.write_port(), bar_copy.write_port()):
+        host_writer = registers.write_port()
+        bar_writer = bar_copy.write_port()
+        for port in (host_writer, bar_writer):
             m.d.comb += assign(port, en=writes, addr=written_word, data=access.write_data)
         firsts = [(queue_register(queue, slot.bars) - TQ_BASE) // 4 for queue, slot in PLACES]
         nids = [Signal(shapes.NID, name=f"nid{place}") for place in range(len(PLACES))]

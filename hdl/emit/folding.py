@@ -145,7 +145,26 @@ def _folded(body: Body, current: Callable[[Bits], Bits]) -> Body:
             result += branches[0].body
         elif any(branch.body for branch in branches):
             result.append(Switch(branches, each.order))
-    return _without_overridden(result)
+    return _without_repeats(_without_overridden(result))
+
+
+def _without_repeats(body: Body) -> Body:
+    """Join neighbouring `if`s that do the same, as a block's own reset and `rst` do."""
+    result: Body = []
+    for each in body:
+        first, second = _plain_if(result[-1]) if result else None, _plain_if(each)
+        if first and second and first.body == second.body and isinstance(each, Switch):
+            tests = dict.fromkeys((first.tests or ()) + (second.tests or ()))
+            result[-1] = Switch([Branch(tuple(tests), second.body)], each.order)
+        else:
+            result.append(each)
+    return result
+
+
+def _plain_if(statement: Assign | Switch) -> Branch | None:
+    """Its one branch, if it has no `else`."""
+    branches = statement.needed() if isinstance(statement, Switch) else []
+    return branches[0] if len(branches) == 1 and branches[0].tests else None
 
 
 def _without_overridden(body: Body) -> Body:

@@ -57,7 +57,8 @@ class SectionWalk:
         sections = self._sections(job, begun)
 
         # The next section follows from the state alone, and so its size is ready before `moves_on`.
-        names, moves_on = list(sections), Signal()
+        names = list(sections)
+        moves_on = Signal()
         following = Signal(range(len(names) + 1), init=len(names))
 
         def go_past(finished: str | None, condition: Any = 1) -> None:

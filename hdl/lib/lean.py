@@ -46,11 +46,10 @@ class LeanQueue(Block):
         m = Module()
         is_ram = self.depth > LARGEST_REGISTER_QUEUE
         m.submodules.storage = storage = Memory(shape=len(self.places), depth=self.depth, init=[])
-        writer, reader = (
-            storage.write_port(),
-            storage.read_port(domain="sync" if is_ram else "comb"),
-        )
-        head, tail = Signal(log2(self.depth) + 1), Signal(log2(self.depth) + 1)
+        writer = storage.write_port()
+        reader = storage.read_port(domain="sync" if is_ram else "comb")
+        head = Signal(log2(self.depth) + 1)
+        tail = Signal(log2(self.depth) + 1)
         meet = named(m, "meet", head[:-1] == tail[:-1])
         has_items = named(m, "has_items", ~meet | (head[-1] != tail[-1]))
         reads = named(m, "reads", has_items & has_room(self.o))

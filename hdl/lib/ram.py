@@ -48,7 +48,8 @@ class Ram(Reusable):
 
     def build(self, m: Module) -> None:
         m.submodules.cells = cells = Memory(shape=16, depth=self.depth, init=[])
-        reader, writer = cells.read_port(), cells.write_port(granularity=16 // len(self.write))
+        reader = cells.read_port()
+        writer = cells.write_port(granularity=16 // len(self.write))
         m.d.comb += [
             reader.en.eq(self.read),
             reader.addr.eq(self.read_address),

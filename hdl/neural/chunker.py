@@ -78,7 +78,8 @@ class Chunker(Block):
         is_first_block = Signal()
         length_log2 = Signal(4)
         first = Signal(shapes.CHANNEL)
-        skipped, skipped_steps = Signal.like(chunk.skipped), Signal.like(chunk.skipped_steps)
+        skipped = Signal.like(chunk.skipped)
+        skipped_steps = Signal.like(chunk.skipped_steps)
         place = Signal(shapes.PARKING_PLACE)
         next_log2 = named(m, "next_log2", length_log2 + (length_log2 != most_log2))[:4]
         length = named(m, "length", 1 << length_log2)

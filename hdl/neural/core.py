@@ -132,7 +132,8 @@ class Core(Reusable):
     def _park(self, m: Module, row: int, lanes: list[Reusable]) -> None:
         parking, totals = self.parking, Cat(lane.total for lane in lanes)
         m.submodules[f"parked{row}"] = ram = Memory(shape=len(totals), depth=PARKED_JOBS, init=[])
-        writer, reader = ram.write_port(), ram.read_port()
+        writer = ram.write_port()
+        reader = ram.read_port()
         m.d.comb += assign(writer, en=parking.park, addr=parking.park_place, data=totals)
         m.d.comb += assign(reader, en=parking.fetch, addr=parking.fetch_place)
         for index, lane in enumerate(lanes):

@@ -119,9 +119,9 @@ class NeuralEngine(Block):
         for block in planned:
             connect(m, self.geometry.plan, block.plan)
         self._feed(m)
-        at = self._issue(m)
+        at, has_weights = self._issue(m)
         self._give_inputs(m, at)
-        self._give_weights(m, at)
+        self._give_weights(m, at, has_weights)
         for index, core in enumerate(self.cores):
             m.submodules[f"core{index}"] = core
             self._run_core(m, index, at)
@@ -149,8 +149,11 @@ class NeuralEngine(Block):
             self.cause.eq(Mux(self.finisher.bad_table, Cause.BAD_TABLE, self.kernel.cause)),
         ]
 
-    def _issue(self, m: Module) -> list[Any]:
-        """Start steps. Returns what the step that was issued so many cycles ago has to do."""
+    def _issue(self, m: Module) -> tuple[list[Any], Signal]:
+        """Start steps. Returns what the step that was issued so many cycles ago has to do.
+
+        Also returns whether the step on offer needs KMem and has its operands, issued or not.
+        """
         steps, step, convolves = self.taps.steps, self.taps.steps.p, self.geometry.plan.convolves
         layout = dict.fromkeys(_EVENTS, 1) | dict.fromkeys(_FOR_EACH_CORE, self.config.cores)
         control = data.StructLayout(layout | {"place": shapes.PARKING_PLACE})
@@ -192,7 +195,7 @@ class NeuralEngine(Block):
                 at[0].pairs.eq(Mux(is_pair, adds, 0)),
                 self.readout.capture.eq(step.last & ~step.parks),
             ]
-        return at
+        return at, named(m, "has_weights", steps.valid & uses_kmem & has_kernel & has_input)
 
     def _give_inputs(self, m: Module, at: list[Any]) -> None:
         task, plan, step, clusters = self.task, self.geometry.plan, self.taps.steps.p, self.clusters
@@ -221,14 +224,16 @@ class NeuralEngine(Block):
                 clusters.tap.outside.eq(Mux(is_needed, edges.outside, 0)),
             ]
 
-    def _give_weights(self, m: Module, at: list[Any]) -> None:
+    def _give_weights(self, m: Module, at: list[Any], has_weights: Signal) -> None:
         timeline, step, scales = self.timeline, self.taps.steps.p, self.scales
         place = {"address": step.address, "behind": step.behind, "long_cores": step.long_cores}
+        reads = has_weights  # a read too many is harmless, and keeps the readout off this long path
         if timeline.read_weights:
+            reads = at[timeline.read_weights].weighs.any()
             place = {name: registered(m, f"issued_{name}", x) for name, x in place.items()}
         picked, loaded, used = (at[timeline.pick_weights + age] for age in range(3))
         m.d.comb += [
-            *assign(self.kmem, read=at[timeline.read_weights].weighs.any(), **place),
+            *assign(self.kmem, read=reads, **place),
             *assign(self.kmem, pick=picked.weighs, channel_bits=self.geometry.plan.channel_bits),
             *assign(scales, load=loaded.is_scale, capture=used.last),
             *assign(scales, park=used.parks, park_place=used.place, resume=loaded.is_resume),
@@ -276,7 +281,8 @@ class NeuralEngine(Block):
             pairs += [(core.read, gather.core_reads[index])]
             pairs += zip(core.rows, gather.core_rows, strict=True)
             pairs += zip(gather.totals[index], core.totals, strict=True)
-        jobs, unread = self.generator.jobs, Signal(range(JOBS_IN_FLIGHT + 4))
+        jobs = self.generator.jobs
+        unread = Signal(range(JOBS_IN_FLIGHT + 4))
         tally(m, unread, fires(jobs) & ~jobs.p.parks, self.readout.ends_job)
         has_work = (unread != 0) | finisher.busy | self.kernel.busy
         m.d.comb += [

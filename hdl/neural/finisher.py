@@ -143,7 +143,8 @@ class Finisher(Block):
 
     def _scale(self, m: Module) -> Any:
         given, width = self.sums.p, self.config.result_width
-        scalers, rounded = [Scaler() for _ in range(width)], vectors(width).create()
+        scalers = [Scaler() for _ in range(width)]
+        rounded = vectors(width).create()
         bypass = registered(m, "bypass", ~rules.convolving(self.task))
         in_step(m, "scaler", scalers, self.sums.valid, rounded.ready)
         for scaler, total in zip(scalers, given.totals, strict=True):
@@ -152,14 +153,16 @@ class Finisher(Block):
         m.d.comb += assign(rounded, valid=scalers[0].o.valid, payload=Cat(x.o.p for x in scalers))
         takes = named(m, "takes_sums", fires(self.sums))
         flags = Cat(saturated(total) for total in given.totals) & given.used
-        flags, has_flags = registered(m, "saturated_flags", flags, takes), Signal()
+        flags = registered(m, "saturated_flags", flags, takes)
+        has_flags = Signal()
         m.d.sync += has_flags.eq(takes)
         with m.If(has_flags):
             m.d.comb += self.saturated.eq(count_ones(flags))
         return rounded
 
     def _activate(self, m: Module, values: Any, owners: Any) -> Any:
-        luts, found = [Lut() for _ in values.payload], vectors(len(values.payload)).create()
+        luts = [Lut() for _ in values.payload]
+        found = vectors(len(values.payload)).create()
         record, is_loaded = self._record(m, owners, luts[0].reading)
         in_step(m, "lut", luts, named(m, "passes", values.valid & is_loaded), found.ready)
         for lut, value in zip(luts, values.payload, strict=True):

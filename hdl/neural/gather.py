@@ -102,7 +102,8 @@ class Gather(Block):
             m.d.comb += row.eq(due[late].row | part << self.plan.channel_bits)
 
         arrives = named(m, "arrives", Mux(convolves, valid[late + 1], valid[early + 1]))
-        arrived, gathered = Signal.like(due[0]), Signal(queue.i.p.shape(), reset_less=True)
+        arrived = Signal.like(due[0])
+        gathered = Signal(queue.i.p.shape(), reset_less=True)
         m.d.comb += [arrived.eq(Mux(convolves, due[late + 1], due[early + 1]))]
         m.d.sync += queue.i.valid.eq(arrives)
         with m.If(arrives):

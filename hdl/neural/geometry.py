@@ -101,7 +101,8 @@ class Geometry(Block):
 
         Apple's compiler lays small planes out so in L2.
         """
-        task, staged, packed_log2 = self.task, self.config.staged_values, Signal(3)
+        task, staged = self.task, self.config.staged_values
+        packed_log2 = Signal(3)
         is_raw = (task.source1_type == Element.FP16) | task.int8_mode
         is_pointwise = (self.plan.window_rows == 1) & (self.plan.window_columns == 1)
         is_inside = (task.px == 0) & ((task.wout - 1) << task.sx[1] < task.win) & ~task.replicates

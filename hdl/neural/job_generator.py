@@ -168,7 +168,8 @@ class JobGenerator(Block):
         """Go through the tiles and channels of a pass, which are `in_pass` from `start` on."""
         plan, job, step = self.plan, self.job, fires(self.jobs)
         widths = shapes.KeptBits.of(self.config)
-        x, y = Signal(widths.column), Signal(widths.row)
+        x = Signal(widths.column)
+        y = Signal(widths.row)
         core = Signal(widths.core)
         along = Signal(widths.core_start)
         offset = Signal(shapes.CORE_CHANNEL)

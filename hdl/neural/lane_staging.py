@@ -47,7 +47,8 @@ class LaneStaging(Clusters):
             m.submodules[f"ring{lane}"] = ring = Memory(
                 shape=32, depth=RING_ROWS * self.config.staged_values // 2, init=[]
             )
-            writer, reader = ring.write_port(), ring.read_port()
+            writer = ring.write_port()
+            reader = ring.read_port()
             position = Const(lane) >> tap.channel_bits << tap.stride[1]
             position = registered(m, f"steady_position{lane}", position)
             slot = named(m, f"slot{lane}", (tap.column + position)[: len(column)])

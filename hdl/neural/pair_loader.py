@@ -34,7 +34,8 @@ class PairLoader(WindowLoader):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task, plan, job = self.task, self.plan, self.jobs.p
-        widths, pairs = shapes.KeptBits.of(self.config), stream.Signature(0).create()
+        widths = shapes.KeptBits.of(self.config)
+        pairs = stream.Signature(0).create()
         column = Signal(log2(self.config.staged_values))
         row = Signal(shapes.KERNEL_HEIGHT)
         phase = Signal(1)
@@ -65,7 +66,8 @@ class PairLoader(WindowLoader):
 
     def _clipped(self, m: Module, y: Any, x: Any, is_pair: Any) -> Signal:
         """The part of a pair that is inside. With replicated edges, a pair at one has one value."""
-        task, span = self.task, Signal(Span)
+        task = self.task
+        span = Signal(Span)
         last_row, last_column = (
             registered(m, f"last_{name}", (size - 1)[: len(size)])
             for name, size in (("row", task.hin), ("column", task.win))

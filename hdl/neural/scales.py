@@ -60,7 +60,8 @@ class Scales(Block):
             if self.config.parking:
                 ram = Memory(shape=len(given), depth=PARKED_JOBS, init=[])
                 m.submodules[f"parked{core}"] = ram
-                writer, reader = ram.write_port(), ram.read_port()
+                writer = ram.write_port()
+                reader = ram.read_port()
                 given = Mux(self.resume, reader.data, given)
             summing = registered(m, f"summing{core}", given, loads)
             m.d.comb += held.eq(registered(m, f"reading{core}", summing, self.capture))

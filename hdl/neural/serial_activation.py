@@ -90,7 +90,8 @@ class SerialActivation(Block):
         is_infinite = named(m, "is_infinite", raw[10:15].all())
         m.d.comb += self.o.payload.eq(Mux(raw[15] & (self.mode == Nonlinear.RELU), 0, raw))
 
-        operand, total = Signal(HALF.layout, reset_less=True), Signal(HALF.layout)
+        operand = Signal(HALF.layout, reset_less=True)
+        total = Signal(HALF.layout)
         rounded = self._supply(m, raw, operand, from_struct(total))
         has_result, result = self._compute(m, from_struct(total), from_struct(operand))
         reads = self._in(Step.MODE, Step.RESOLUTION, Step.LOWEST, Step.HIGHEST)

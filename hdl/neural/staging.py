@@ -131,7 +131,8 @@ class Staging(Reusable):
             m.submodules[f"bank{index}"] = bank = Memory(
                 shape=len(self.contents), depth=RING_ROWS // count, init=[]
             )
-            writer, reader = bank.write_port(), bank.read_port()
+            writer = bank.write_port()
+            reader = bank.read_port()
             m.d.comb += [
                 *assign(writer, addr=self.written[bank_bits:], data=self.contents),
                 writer.en.eq(self.write & (self.written[:bank_bits] == index)),

@@ -90,7 +90,8 @@ class TapSequencer(Block):
         phase_taps = registered(m, "phase_taps", phase_taps_of(self.config, self.plan))
         queued = self._with_strides(m, phase_taps)
         task, plan, job = self.task, self.plan, queued.p.job
-        scaled, started = Signal(), Signal()
+        scaled = Signal()
+        started = Signal()
         resumes, parks = (each & self.config.parking for each in (job.resumes, job.parks))
         is_scale = named(m, "is_scale", task.scale_mode & job.first_tile & ~resumes & ~scaled)
         opens = named(m, "opens", ~is_scale & ~started)

@@ -132,7 +132,8 @@ class WindowLoader(Block):
         """How far this cluster's channel is from the job's first, and whether it is the last."""
         if self.config.cluster_count == 1:
             return 0, 1
-        cluster, along = Signal(range(self.config.cluster_count)), Signal(shapes.PASS_CHANNELS)
+        cluster = Signal(range(self.config.cluster_count))
+        along = Signal(shapes.PASS_CHANNELS)
         (is_last,) = nested_loops(m, step, (cluster, 1, 1 << self.plan.clusters_log2))
         distance, _ = step_over_cores(self.plan, self.jobs.p, self.jobs.p.core | cluster)
         with m.If(step):

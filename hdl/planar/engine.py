@@ -127,7 +127,8 @@ class PlanarEngine(Block):
         kind = ScalarPooler if self.config.compact else Pooler
         m.submodules.pooler = pooler = kind(self.config)
         connect(m, flipped(self.task), pooler.task)
-        first, port = source(self.config).create(), self.sources[0]
+        first = source(self.config).create()
+        port = self.sources[0]
         m.d.comb += pooler.pooled.spans.payload.eq(first.spans.payload)
         m.d.comb += pooler.source.rows.payload.eq(port.rows.payload)
         with m.If(registered(m, "pools", rules.pooling(self.task))):
@@ -272,7 +273,8 @@ class PlanarEngine(Block):
         ]
         negative, count, unit = fp32_parts(task.final_scale)
         # The first work takes longer to reach the lanes than these two cycles.
-        has_begun, has_settled = Signal(), Signal()
+        has_begun = Signal()
+        has_settled = Signal()
         begins = named(m, "begins", has_work & ~has_begun)
         m.d.sync += [has_begun.eq(has_begun | has_work), has_settled.eq(begins)]
         settling = Settling(m, begins)

@@ -63,7 +63,9 @@ class FloatRing(Block):
         m = Module()
         task, given, op = self.task, self.i.p, op_of(m, self.task)
         multiplies = op == PlanarOp.MULTIPLY
-        entering, back, returns = stream.Signature(0).create(), Signal(_Item), Signal()
+        entering = stream.Signature(0).create()
+        back = Signal(_Item)
+        returns = Signal()
         p = Pipeline(m, entering, self.o)
         m.d.comb += [
             entering.valid.eq(returns | self.totals.valid | self.i.valid),
@@ -116,7 +118,8 @@ class FloatRing(Block):
     def _final_scale(self, m: Module) -> Any:
         """It is normalised a bit a cycle, which is sooner than an element can need it."""
         negative, count, unit = fp32_parts(self.task.final_scale)
-        scale, is_loaded = Signal(WIDE.layout, reset_less=True), Signal()
+        scale = Signal(WIDE.layout, reset_less=True)
+        is_loaded = Signal()
         m.d.sync += is_loaded.eq(1)
         with m.If(~is_loaded):
             m.d.sync += assign(scale, significand=count, exponent=unit + WIDE.precision - 1)

@@ -54,7 +54,8 @@ class Pooler(Block):
 
     def _request(self, m: Module) -> None:
         task, wanted = self.task, self.pooled.spans
-        rows, asked_row = stream.Signature(0).create(), Signal(shapes.KERNEL_HEIGHT)
+        rows = stream.Signature(0).create()
+        asked_row = Signal(shapes.KERNEL_HEIGHT)
         (is_last,) = nested_loops(m, fires(rows), (asked_row, 1, task.kh))
         m.d.comb += [rows.valid.eq(wanted.valid), wanted.ready.eq(rows.ready & is_last)]
         p = Pipeline(m, rows, self.source.spans)
@@ -76,7 +77,8 @@ class Pooler(Block):
         column = Signal(shapes.KERNEL_COLUMN)
         row = Signal(shapes.KERNEL_HEIGHT)
         has_best = Signal()
-        is_first, is_last = Signal(init=1), Signal(reset_less=True)
+        is_first = Signal(init=1)
+        is_last = Signal(reset_less=True)
 
         advance = named(m, "compares", ~(has_best & is_last) | has_room(pooled))
         step = named(m, "step", has_line & advance)

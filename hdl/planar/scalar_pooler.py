@@ -48,14 +48,16 @@ class ScalarPooler(Pooler):
             y=((first.y << task.sy[1]) + (row - task.py))[: widths.row + 2],
             x=((first.x << task.sx[1]) + (column - task.px))[: widths.column + 2],
         )
-        span, is_inside = Signal(Span), (y < task.hin) & (x < task.win)
+        span = Signal(Span)
+        is_inside = (y < task.hin) & (x < task.win)
         m.d.comb += assign(span, group=group, channel=channel, y=y, x=x, count=is_inside)
         p.finish(span)
 
     def _compare(self, m: Module) -> None:
         rows, pooled = self.source.rows, self.pooled.rows
         *_, is_last = self._window(m, "found", fires(rows))
-        largest, value = Signal(16, reset_less=True), rows.payload[:16]
+        largest = Signal(16, reset_less=True)
+        value = rows.payload[:16]
         is_first = Signal(init=1)
         m.d.comb += [rows.ready.eq(has_room(pooled)), pooled.payload.eq(largest)]
         with m.If(rows.ready):

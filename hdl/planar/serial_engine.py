@@ -82,7 +82,8 @@ class SerialPlanarEngine(PlanarEngine):
 
     def _ask(self, m: Module, first: Any, reduces: Signal) -> tuple[Walker, LeanQueue]:
         """Ask the sources for each element. Returns the walk, and the queue of those under way."""
-        task, second = self.task, stream.Signature(Work).create()
+        task = self.task
+        second = stream.Signature(Work).create()
         m.submodules.walker = walker = Walker(self.config)
         kept = low_bits(Work, span=0) | span_bits(self.config)
         m.submodules.due = due = LeanQueue(Work, ELEMENTS_IN_FLIGHT, kept)
@@ -102,8 +103,11 @@ class SerialPlanarEngine(PlanarEngine):
 
     def _end(self, m: Module, ring: FloatRing) -> Any:
         """Turn the ring's final values into `results`. Returns whether one can be taken."""
-        task, final, plain = self.task, stream.Signature(0).create(), Numbers.create()
-        rounded, value = stream.Signature(16).create(), from_struct(ring.o.payload)
+        task = self.task
+        final = stream.Signature(0).create()
+        plain = Numbers.create()
+        rounded = stream.Signature(16).create()
+        value = from_struct(ring.o.payload)
         has_relu = (task.planar_modes == PlanarMode.RELU) | (task.post == Post.RELU)
         m.d.comb += final.valid.eq(ring.o.valid & ring.is_final)
         Pipeline(m, final, plain).finish(value.zeroed(value.negative & has_relu).bits())

@@ -42,11 +42,14 @@ class SerialReducer(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        held, total = Signal(WIDE.layout, reset_less=True), Signal(LIMB_BITS * LIMBS)
+        held = Signal(WIDE.layout, reset_less=True)
+        total = Signal(LIMB_BITS * LIMBS)
         place = Signal(range(len(total)))
         limb = place[_FINE_BITS:]
-        is_first, is_last = Signal(init=1), Signal(reset_less=True)
-        below, carry = Signal(LIMB_BITS), Signal(reset_less=True)
+        is_first = Signal(init=1)
+        is_last = Signal(reset_less=True)
+        below = Signal(LIMB_BITS)
+        carry = Signal(reset_less=True)
         new, old, sums = from_struct(self.i.payload), from_struct(held), self.kind == Reduce.SUM
         is_better = exceeds(new, old) == (self.kind == Reduce.MAXIMUM)
 
@@ -102,7 +105,8 @@ class SerialReducer(Block):
         has_seen_one = Signal()
         size_bit = named(m, "size_bit", bit ^ (negative & has_seen_one))
         # The lowest bit is sticky, and the one above it decides the rounding.
-        window, leading = Signal(WIDE.precision + 2), Signal(WIDE.precision + 2)
+        window = Signal(WIDE.precision + 2)
+        leading = Signal(WIDE.precision + 2)
         shifted = named(m, "shifted", Cat(window[:2].any(), window[2:], size_bit))
         m.d.sync += has_seen_one.eq(searches & (has_seen_one | bit))
         m.d.sync += window.eq(Mux(searches, shifted, 0))

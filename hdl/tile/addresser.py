@@ -122,7 +122,8 @@ class Addresser(Block):
             trimmed(m, self.config, "span", self.spans.p),
             shapes.KeptBits.of(self.config),
         )
-        asked, runs = stream.Signature(0).create(), stream.Signature(Piece).create()
+        asked = stream.Signature(0).create()
+        runs = stream.Signature(Piece).create()
         element = Signal(self.slot_bits)
         bytewise, repeats = view.bytewise & self.config.int8, view.broadcast_w | span.repeats
         in_runs = repeats | (view.in_runs & self.config.corner_turn)
@@ -161,7 +162,8 @@ class Addresser(Block):
         if not self.config.compact:
             return group * self.view.group
         widths = shapes.KeptBits.of(self.config)
-        offset, is_odd = Signal(widths.group + widths.stride), Signal()
+        offset = Signal(widths.group + widths.stride)
+        is_odd = Signal()
         with m.If(takes & (span.group[0] != is_odd)):
             m.d.sync += [offset.eq(offset + self.view.group[: widths.stride]), is_odd.eq(~is_odd)]
         return offset

@@ -82,9 +82,11 @@ class CornerTurn(Block):
         return m
 
     def _collect(self, m: Module, blocks: Any, banks: list[Ram], set_log2: Signal) -> Signal:
-        span, block = self.i.p.span, Signal(blocks.p.shape(), reset_less=True)
+        span = self.i.p.span
+        block = Signal(blocks.p.shape(), reset_less=True)
         in_set = named(m, "in_set", ((1 << set_log2) - 1)[: self.bits])
-        is_open, is_full = Signal(), Signal()
+        is_open = Signal()
+        is_full = Signal()
         idle_for = Signal(range(PATIENCE + 1))
         buffer = Signal(range(BUFFERS))
         is_next = span.channel == block.first.channel + block.channels

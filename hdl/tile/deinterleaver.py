@@ -83,7 +83,8 @@ class Deinterleaver(Block):
 
     def _look_up(self, m: Module, picks: Any) -> Any:
         """Give each span a line. Returns the stream of those whose line is new."""
-        wanted, missing = decoupled(m, "wanted", self.plain.spans), Spans.create()
+        wanted = decoupled(m, "wanted", self.plain.spans)
+        missing = Spans.create()
         span, in_set = wanted.p, ((1 << self.interleave_log2) - 1)[: log2(_BANKS)]
         whole = Signal(Span)
         m.d.comb += [whole.eq(span), whole.channel.eq(span.channel ^ (span.channel & in_set))]
@@ -132,7 +133,8 @@ class Deinterleaver(Block):
 
     def _fill(self, m: Module, parts: Any, picks: Any, banks: list[Memory]) -> Signal:
         """Store the rows. Returns how many lines are complete."""
-        rows, filled = self.stored.rows, Signal(_COUNT_BITS)
+        rows = self.stored.rows
+        filled = Signal(_COUNT_BITS)
         # The oldest span that is waiting may use any of the lines before its own.
         limit = (picks.p.lines + REMEMBERED_SETS - 1)[:_COUNT_BITS]
         m.d.comb += rows.ready.eq(parts.valid & picks.valid & has_reached(limit, filled))
@@ -140,19 +142,22 @@ class Deinterleaver(Block):
         m.d.sync += filled.eq(filled + (fires(rows) & parts.p.ends_line))
         for index, bank in enumerate(banks):
             writes = fires(rows) & (parts.p.bank == index)
-            m.d.comb += assign(bank.write_port(), addr=filled, data=rows.payload, en=writes)
+            writer = bank.write_port()
+            m.d.comb += assign(writer, addr=filled, data=rows.payload, en=writes)
         return filled
 
     def _answer(self, m: Module, picks: Any, banks: list[Memory], filled: Signal) -> None:
-        reads, pick = stream.Signature(0).create(), picks.p
+        reads = stream.Signature(0).create()
+        pick = picks.p
         m.d.comb += reads.valid.eq(picks.valid & has_reached(filled, pick.lines))
         m.d.comb += picks.ready.eq(fires(reads))
-        ports = [bank.read_port() for bank in banks]
-        for port in ports:
-            m.d.comb += assign(port, addr=pick.line, en=picks.ready)
+        line: list[Value] = []
+        for bank in banks:
+            reader = bank.read_port()
+            m.d.comb += assign(reader, addr=pick.line, en=picks.ready)
+            line += values(reader.data)
         p = Pipeline(m, reads, self.plain.rows)
         lane, covered = p.cut(lane=pick.lane, covered=run_mask(pick.slot, pick.count, self.slots))
-        line = [value for port in ports for value in values(port.data)]
         p.finish(
             Cat(
                 Mux(covered[slot], self._element(m, line, slot, lane), self.fill)

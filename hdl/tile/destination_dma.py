@@ -151,7 +151,8 @@ class DestinationDma(Block):
         """The results, a byte in both halves of its value, and whether one is under way."""
         if not self.config.int8:
             return self.results, 0
-        incoming, result = results(self.config.tile_values).create(), self.results.p
+        incoming = results(self.config.tile_values).create()
+        result = self.results.p
         narrow = [
             named(
                 m,

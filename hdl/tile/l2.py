@@ -70,7 +70,8 @@ class L2(Block):
         ]
         m.d.sync += favour_second.eq(fires(first))
         address = select(m, "address", fires(second), [first.payload, second.payload])
-        asks, is_read = named(m, "asks", first.valid | second.valid), Signal()
+        asks = named(m, "asks", first.valid | second.valid)
+        is_read = Signal()
         address = registered(m, "read_address", address, asks)
         m.d.sync += is_read.eq(asks)
 

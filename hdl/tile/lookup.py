@@ -94,7 +94,8 @@ class Lookup(Block):
 
     def _rows(self, m: Module, indices: Any) -> Any:
         """The row that each pair of fp16 digits names, two cycles later."""
-        digits, rows = stream.Signature(Digits).create(), stream.Signature(Row).create()
+        digits = stream.Signature(Digits).create()
+        rows = stream.Signature(Row).create()
         high, low = indices.payload[:16], indices.payload[16:32]
         m.d.comb += [
             *assign(digits.p, high=_whole(m, "high", high), low=_whole(m, "low", low)),

@@ -65,7 +65,8 @@ class RecentLines(Block):
         length = Mux(self.in_l2, self.config.tile_values, beat_values)
         start = Mux(self.in_l2, piece.address, piece.address & -beat_values)
         end = named(m, "end", piece.address + Mux(piece.repeats, 1, piece.count))
-        next_asked, next_arriving = Signal(range(RECENT_LINES)), Signal(range(RECENT_LINES))
+        next_asked = Signal(range(RECENT_LINES))
+        next_arriving = Signal(range(RECENT_LINES))
         m.d.sync += next_asked.eq(next_asked + self.asked)
         m.d.sync += next_arriving.eq(next_arriving + self.arrives)
         lines, holds = [], []

@@ -66,6 +66,16 @@ def test_a_module_has_its_docstring_and_its_states_names():
     assert "      STATE_COUNT: begin\n" in verilog and "fsm_state <= STATE_IDLE;" in verilog
 
 
+def test_resets_that_do_the_same_are_one_statement():
+    def describe(dut, m):
+        m.d.sync += dut.o.eq(dut.o + 1)
+        with m.If(dut.picks[0]):
+            m.d.sync += dut.o.eq(0)
+
+    verilog = convert(Described(describe), "dut")
+    assert "if (picks[0] | rst)" in verilog and verilog.count("o <= 6'd0;") == 1
+
+
 def test_only_the_bits_that_are_read_stay():
     def describe(dut, m):
         count, idle = Signal(8, name="count"), Signal(8, name="idle")

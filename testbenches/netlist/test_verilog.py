@@ -85,6 +85,9 @@ def test_every_module_is_described_and_every_deep_memory_stands_alone(size):
     modules, memories = modules_of(text := text_of(size)), memories_of(text)
     assert not [name for name, module in modules.items() if module.count("\n//") < 2]
     assert not re.findall(r"\[-1:0\]|\w+_x\d+\b", text)
+    # Amaranth's names for what it could not name, as in `a, b = Signal(), Signal()`.
+    code = re.sub(r"//.*", "", text)
+    assert not set(re.findall(r"\b\w*(?<![a-z])(?:signal|signature|like)(?![a-z])\w*", code))
     deep = {
         name
         for name, module in modules.items()

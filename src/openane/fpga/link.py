@@ -60,8 +60,10 @@ class Link(Block):
         connect(m, framer.line, flipped(self.to_send))
         m.submodules.inbox = inbox = Memory(shape=32, depth=MOST_WORDS, init=[])
         m.submodules.outbox = outbox = Memory(shape=32, depth=MOST_WORDS, init=[])
-        arriving, to_write = inbox.write_port(), inbox.read_port()
-        found, to_answer = outbox.write_port(), outbox.read_port()
+        arriving = inbox.write_port()
+        to_write = inbox.read_port()
+        found = outbox.write_port()
+        to_answer = outbox.read_port()
         bus, memory, word = self.registers, self.memory, deframer.words.payload
 
         header = Signal(Header)

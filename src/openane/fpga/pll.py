@@ -28,7 +28,8 @@ def dividers(oscillator_mhz: int, mhz: int) -> Dividers:
 
 def pll(oscillator: Any, oscillator_mhz: int, clock: Any, mhz: int, locked: Any) -> Instance:
     """One output only closes the loop, which leaves the other free to divide by any number."""
-    by, feedback = dividers(oscillator_mhz, mhz), Signal()
+    by = dividers(oscillator_mhz, mhz)
+    feedback = Signal()
     return Instance(
         "EHXPLLL",
         a_FREQUENCY_PIN_CLKI=str(oscillator_mhz),
