@@ -45,8 +45,16 @@ def _placement(c: Call, kernel: Any) -> tuple[list[int], list[Pair], list[int]]:
     return strides, pads, dilations
 
 
-def _conv(c: Call) -> Node:
+def _kernel(c: Call) -> np.ndarray:
     weights = known(c[1], "its weights")
+    stored = list(weights.shape[2:])
+    stated = list(c.get("kernel_shape") or stored)
+    expect(stated == stored, f"its kernel_shape is {stated}, but its weights' is {stored}")
+    return weights
+
+
+def _conv(c: Call) -> Node:
+    weights = _kernel(c)
     strides, pads, dilations = _placement(c, weights.shape[2:])
     bias, later = (None, c[2]) if isinstance(c[2], Node) else (c[2], None)
     y = products.conv(
@@ -57,7 +65,7 @@ def _conv(c: Call) -> Node:
 
 
 def _conv_transpose(c: Call) -> Node:
-    weights, sizes = known(c[1], "its weights"), np.array(c.x.shape[2:])
+    weights, sizes = _kernel(c), np.array(c.x.shape[2:])
     strides, crops, dilations = _placement(c, weights.shape[2:])
     extra = c.get("output_padding") or [0] * len(sizes)
     mode, wanted = _auto_pad(c), c.get("output_shape")
@@ -79,6 +87,8 @@ def _gemm(c: Call) -> Node:
     def turned(x: Any, flag: str) -> Any:
         return matrices.swap_last(as_node(x)) if c.get(flag) else x
 
+    for shape in (c[0].shape, c[1].shape):
+        expect(len(shape) == 2, f"it multiplies matrices, not a tensor of shape {shape}")
     y = affine(matrices.matmul(turned(c[0], "transA"), turned(c[1], "transB")), c.get("alpha", 1.0))
     if c[2] is None:
         return y
