@@ -46,9 +46,9 @@ def test_a_digit_of_any_size_and_sign(backend, place):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("size", ["small", "rich"])
-def test_only_the_named_rows_are_read(size):
-    table = np.random.default_rng(0).standard_normal((100_000, 64)).astype(np.float16)
+@pytest.mark.parametrize(("size", "width"), [("small", 68), ("rich", 64)])
+def test_only_the_named_rows_are_read(size, width):
+    table = np.random.default_rng(0).standard_normal((100_000, width)).astype(np.float16)
     tokens, config = np.linspace(0, 99_999, 50).astype(int), TESTED_CONFIGS[size]
     program = lookup(table, len(tokens))
     with Engine("rtl", config) as engine:

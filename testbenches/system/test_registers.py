@@ -140,7 +140,7 @@ def test_runs_go_by_priority_then_by_queue_then_in_order(host, first):
     rng = np.random.default_rng(first)
     for blocker in range(QUEUES):
         priorities = rng.choice([0, 1, 7, 16, 31], QUEUES).tolist()
-        places = [(q, s) for q in range(QUEUES) if q != blocker for s in (first, 1 - first)]
+        places = [(q, (first + q + n) % 2) for q in range(QUEUES) if q != blocker for n in (0, 1)]
         for nid, (queue, slot) in enumerate(places):
             host.driver._enqueue(host.request, queue, slot, nid)
         host.driver.submit(host.request, blocker, 0, nid=99)
