@@ -87,8 +87,6 @@ def _gemm(c: Call) -> Node:
     def turned(x: Any, flag: str) -> Any:
         return matrices.swap_last(as_node(x)) if c.get(flag) else x
 
-    for shape in (c[0].shape, c[1].shape):
-        expect(len(shape) == 2, f"it multiplies matrices, not a tensor of shape {shape}")
     y = affine(matrices.matmul(turned(c[0], "transA"), turned(c[1], "transB")), c.get("alpha", 1.0))
     if c[2] is None:
         return y
