@@ -54,7 +54,8 @@ def test_leaving_out_every_zero_changes_no_result(rtl):
         whole = descriptors_of(loaded)
         for address, descriptor in reversed(whole):
             loaded.device.write_memory(address, short := shortened(descriptor, words))
-            assert (words := len(short) // 4) < len(descriptor) // 4
+            assert len(short) < len(descriptor)
+            words = len(short) // 4
         loaded.request = replace(loaded.request, first_words=words)
         rtl.execute(loaded)
         for address, descriptor in whole:
