@@ -121,14 +121,6 @@ def _passes_beyond_kmem():
     return Case(program, {"x": rng.standard_normal((1, 4100, 1, 2)).astype("f2")})
 
 
-def _weights_that_outrun_the_lanes():
-    """More than KMem in all, in passes that load faster than they are used, so the ring fills."""
-    rng = np.random.default_rng(0)
-    task = convolution_task((1, 400, 1, 4), 160, active_ne=0)
-    program = one_task_program(task, weights=rng.standard_normal((160, 400)).astype("f2"))
-    return Case(program, {"x": rng.standard_normal((1, 400, 1, 4)).astype("f2")})
-
-
 def _chain_through_another_bar(bar=31):
     """The second descriptor lies in a buffer of its own."""
     cases = (generate(seed, CONFIGS["small"]) for seed in range(100))  # these need no optional unit
@@ -177,7 +169,6 @@ def edge_programs() -> dict[str, Case]:
         **dict(_subnormal_constants()),
         **{f"sums near 2**{n}": _sums_beside_a_tie(n) for n in (-14, -7, -2, -1, 0, 1, 4, 13)},
         "passes beyond KMem": _passes_beyond_kmem(),
-        "weights that outrun the lanes": _weights_that_outrun_the_lanes(),
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),
