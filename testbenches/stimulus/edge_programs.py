@@ -113,12 +113,16 @@ def _sums_beside_a_tie(power):
     return Case(one_task_program(task), {"x": x.astype("f2"), "b": b.astype("f2")})
 
 
-def _passes_beyond_kmem():
-    """Two passes that each overfill KMem, so that each job goes back to where its pass starts."""
-    rng = np.random.default_rng(0)
-    task = convolution_task((1, 4100, 1, 2), 16, active_ne=0)
-    program = one_task_program(task, weights=rng.standard_normal((16, 4100)).astype("f2"))
-    return Case(program, {"x": rng.standard_normal((1, 4100, 1, 2)).astype("f2")})
+def _two_long_passes(channels, columns):
+    """Of eight output channels each, on one core. 4,096 input channels make a pass of 64 KiB.
+
+    A longer pass is fetched again for each job. Of two that do not fit together, the second must
+    wait until the lanes have finished with the first.
+    """
+    rng, shape = np.random.default_rng(0), (1, channels, 1, columns)
+    task = convolution_task(shape, 16, active_ne=0)
+    program = one_task_program(task, weights=rng.standard_normal((16, channels)).astype("f2"))
+    return Case(program, {"x": rng.standard_normal(shape).astype("f2")})
 
 
 def _chain_through_another_bar(bar=31):
@@ -168,7 +172,8 @@ def edge_programs() -> dict[str, Case]:
         },
         **dict(_subnormal_constants()),
         **{f"sums near 2**{n}": _sums_beside_a_tie(n) for n in (-14, -7, -2, -1, 0, 1, 4, 13)},
-        "passes beyond KMem": _passes_beyond_kmem(),
+        "passes beyond KMem": _two_long_passes(4100, 2),
+        "passes that wait for room in KMem": _two_long_passes(2200, 8),
         "widest window": _widest_window(),
         "widest int8 window": _widest_window(source1_type=Element.INT8, source1_zero=3),
         "a chain through another BAR": _chain_through_another_bar(),

@@ -53,6 +53,15 @@ def test_an_addition_waits_for_its_inputs(engine):
     assert (counters.source_bytes, counters.result_bytes) == (2 * 960, 960)
 
 
+def test_a_small_engine_reads_a_beat_for_each_interleaved_element():
+    """A read past the end of a row changes no result, but may leave the memory that is mapped."""
+    program = one_task_program(elementwise_task((1, 4, 3, 5), task_type=TaskType.BINARY))
+    tasks = [replace(program.tasks[0], source1_interleave=2)]  # which serves both sources
+    with Engine("rtl", "small") as engine:
+        counters = count(engine, assemble(tasks, inputs=program.inputs, outputs=program.outputs))
+    assert counters.source_bytes == 2 * 60 * engine.config.bus_bytes
+
+
 def test_a_kept_source_is_awaited_once(engine):
     program = one_task_program(elementwise_task(shape := (1, 8, 32, 32)))
     kept = view_fields(

@@ -6,17 +6,18 @@ from dataclasses import replace
 import pytest
 
 from openane import Engine, EngineFault
-from openane.isa.descriptor import DescriptorError, Packet, decode, register_writes
+from openane.isa.descriptor import DescriptorError, Packet, decode, encode, register_writes
 from openane.isa.task import FIELDS, HEADER
 from testbenches.stimulus.program_generator import generate
 from testbenches.tools.random_programs import UNWRITTEN, run_case
 
 NEXT_SIZE = FIELDS["next_size"]
+SPARE_BAR = 2
 
 
-@pytest.fixture(scope="module")
-def rtl():
-    with Engine("rtl", "small") as engine:
+@pytest.fixture(scope="module", params=["small"])
+def rtl(request):
+    with Engine("rtl", request.param) as engine:
         yield engine
 
 
@@ -61,6 +62,57 @@ def test_leaving_out_every_zero_changes_no_result(rtl):
         for address, descriptor in whole:
             loaded.device.write_memory(address, descriptor)
         assert loaded.device.read_memory(0, loaded.memory_bytes) == wanted.memory.tobytes(), seed
+
+
+def outcome_of_repeating(engine, case, task, change):
+    """Run the program, one of its tasks again, and last that task's descriptor with a change."""
+    loaded = engine.load(case.program, fill=UNWRITTEN)
+    loaded.write(case.program.inputs[0], case.inputs["x"])
+    engine.execute(loaded)
+    start, bars = loaded.request.address, list(loaded.request.bars)
+    bars[SPARE_BAR] = start + 0x1000
+    last = change(encode(replace(task, eon=1)))
+    link = {"next_bar": SPARE_BAR, "next_pointer": 0, "next_size": len(last) // 4 - 1}
+    first = encode(replace(task, eon=0, **link))
+    loaded.device.write_memory(start, first)
+    loaded.device.write_memory(bars[SPARE_BAR], last)
+    loaded.request = replace(
+        loaded.request, first_words=len(first) // 4, task_count=2, bars=tuple(bars)
+    )
+    try:
+        engine.execute(loaded)
+    except EngineFault as fault:
+        return fault.cause, fault.detail
+    return loaded.device.read_memory(0, start)
+
+
+def users_of_each_field(config):
+    """For each field and core, the first random task in which it is not 0, with its program."""
+    users = {}
+    for case in (generate(seed, config) for seed in range(300, 420)):
+        for task in case.program.tasks:
+            registers = dict(register_writes(encode(task)))
+            for field in FIELDS.values():
+                for register in range(field.address, field.address + 4 * field.count, 4):
+                    if not field.ignored and register < HEADER and registers[register] & field.mask:
+                        users.setdefault((field.name, register), (case, task))
+    return users
+
+
+@pytest.mark.ci
+def test_leaving_one_out_is_the_same_as_writing_zero(rtl):
+    users = users_of_each_field(rtl.config)
+    assert len(users) > 130
+    for (name, register), (case, task) in users.items():
+
+        def omit(descriptor, register=register):
+            return shortened(descriptor, without=register)
+
+        def zero(descriptor, register=register):
+            return omit(descriptor) + struct.pack("<II", Packet(register, 1).word, 0)
+
+        omitted, zeroed = (outcome_of_repeating(rtl, case, task, each) for each in (omit, zero))
+        assert omitted == zeroed, f"{name}, at {register:#x}"
 
 
 def test_leaving_out_one_that_must_not_be_zero_is_a_fault(rtl):

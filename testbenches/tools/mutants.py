@@ -35,9 +35,12 @@ class Mutant:
     after: str
 
     def __str__(self) -> str:
+        pairs = enumerate(zip(self.before, self.after, strict=False))
+        start = max(0, next((at for at, (old, new) in pairs if old != new), 0) - 50)
+        before, after = (each[start : start + 80] for each in (self.before, self.after))
         return (
             f"{self.kind} in {self.module}, line {self.line + 1}, at {self.feeds}: "
-            f"`{self.before[:80]}` becomes `{self.after[:80]}`"
+            f"`{before}` becomes `{after}`"
         )
 
     def switched(self, line: str, number: int) -> str:

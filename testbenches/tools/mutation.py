@@ -2,7 +2,8 @@
 
 python -m testbenches.tools.mutation [--count N] [--seed N] [--quick] [--only N...]
 
-All faults are compiled into one simulator, and the environment variable MUTANT turns one on.
+All faults are compiled into one simulator, and the environment variable MUTANT turns one on. Its
+registers and memories start from random bits, or initial values would hide a missing reset.
 """
 
 import argparse
@@ -22,10 +23,12 @@ from openane.timing.cycles import estimate_program
 from testbenches.stimulus.edge_programs import edge_programs
 from testbenches.stimulus.program_generator import generate
 from testbenches.tools.mutants import KINDS, sample, with_switches
+from testbenches.tools.power_up import scrambled
 from testbenches.tools.random_programs import run_case
 from testbenches.tools.substitute import CONFIG, library_of, run_tests, substituted
 
 PROGRAMS = range(1000, 1200)
+PROGRAMS_PER_POWER_UP = 10
 LONGEST_SECONDS = 300
 MOST_SURVIVING = 0.05
 PATIENCE = 20
@@ -64,14 +67,22 @@ class Judge:
         return by_status[run_tests("-x")]
 
     def _try_programs(self) -> Verdict:
-        with Engine("rtl", CONFIG, stall_seed=0) as engine:
-            for cycles, case, wanted in self.cases:
-                got = run_case(engine, case, cycle_limit=PATIENCE * cycles)
-                if got.fault:
-                    hangs = any(sign in got.fault for sign in HANGS)
-                    return Verdict.TIMED_OUT if hangs else Verdict.CAUGHT
-                if (got.memory.tobytes(), got.counts) != (wanted.memory.tobytes(), wanted.counts):
-                    return Verdict.CAUGHT
+        for first in range(0, len(self.cases), PROGRAMS_PER_POWER_UP):
+            with Engine("rtl", CONFIG, stall_seed=first) as engine:
+                verdict = self._try_some(engine, self.cases[first : first + PROGRAMS_PER_POWER_UP])
+            if verdict != Verdict.SURVIVED:
+                return verdict
+        return Verdict.SURVIVED
+
+    @staticmethod
+    def _try_some(engine: Engine, cases: list) -> Verdict:
+        for cycles, case, wanted in cases:
+            got = run_case(engine, case, cycle_limit=PATIENCE * cycles)
+            if got.fault:
+                hangs = any(sign in got.fault for sign in HANGS)
+                return Verdict.TIMED_OUT if hangs else Verdict.CAUGHT
+            if (got.memory.tobytes(), got.counts) != (wanted.memory.tobytes(), wanted.counts):
+                return Verdict.CAUGHT
         return Verdict.SURVIVED
 
 
@@ -110,7 +121,7 @@ def main() -> int:
     verilog = verilog_file(CONFIG, None, print).read_text()
     mutants = sample(verilog, options.count, options.seed)
     judge, tally = Judge(is_quick=options.quick), Counter()
-    with substituted(library_of(with_switches(verilog, mutants))):
+    with substituted(library_of(scrambled(with_switches(verilog, mutants)))):
         assert verdict_on(0, judge) == Verdict.SURVIVED, "the tests fail without any fault"
         for number in options.only or range(1, len(mutants) + 1):
             mutant, verdict = mutants[number - 1], verdict_on(number, judge)

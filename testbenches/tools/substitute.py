@@ -1,5 +1,6 @@
 """Puts a simulator library that was built differently in the place of the real one."""
 
+import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,4 +45,5 @@ def substituted(library, config=CONFIG):
 def run_tests(*options):
     """Run the project's own tests of the `small` RTL. Returns pytest's exit status."""
     files = [str(ROOT / name) for name in FILES]
-    return pytest.main(["-q", "-p", "no:cacheprovider", "-k", CHOSEN, *options, *files])
+    with mock.patch.dict(os.environ, OPENANE_NO_SKIPS=""):  # those of other simulators must skip
+        return pytest.main(["-q", "-p", "no:cacheprovider", "-k", CHOSEN, *options, *files])
