@@ -16,12 +16,19 @@ from openane.timing.jobs import Jobs, Pass
 from openane.timing.tiles import Setting, chunks_of, plane_of
 from openane.timing.traffic import Phase, round_trip, sustained_rate
 
-# Lengths of the RTL's pipelines and queues, in cycles unless the name says otherwise.
-_START, _END, _IDLE_ROUND = 23, 28, 11
-_WEIGHING_DELAY, _TABLE_DELAY, _GATE_DELAY, _TURN_DELAY = 3, 20, 8, 12
-_PASS_DELAY, _LOAD_DELAY, _PADDING_STEPS = 3, 4, 4
-_JOBS_AHEAD = 10
-_BUFFERED_WORDS, _SERIAL_STEPS = 16, 18
+# Lengths of the RTL's pipelines, in cycles
+_START = 23  # from a round's start to its first step, with the source in L2
+_END = 28  # from its last readout to its end
+_IDLE_ROUND = 11  # a round in which no core has a channel
+_WEIGHING_DELAY = 3  # more for a tile search that weighs its candidates
+_TABLE_DELAY, _GATE_DELAY, _TURN_DELAY = 20, 8, 12  # more for results that pass each unit
+_PASS_DELAY = 3  # the least that a pass takes beside its jobs
+_LOAD_DELAY = 4  # the kernel loader's steps for a pass, beside its words
+_PADDING_STEPS = 4  # and for the padding after a group
+_SERIAL_STEPS = 18  # for a word through the serial expander
+# Depths of its queues
+_JOBS_AHEAD = 10  # by which the kernel loader may lead the lanes
+_BUFFERED_WORDS = 16  # in kernel DMA, for each core
 _MODELLED_GROUPS, _MODELLED_PASSES = 16, 12
 """So many are followed one by one, and any more are taken to go at their pace."""
 
@@ -45,6 +52,12 @@ def elements_read(setting: Setting) -> float:
 
 def _rounds(setting: Setting) -> range:
     return range(-(-(1 << setting.task.active_ne) // setting.config.cores))
+
+
+def _steady_pace(ends: list[float]) -> float:
+    """The mean time from one end to the next, in the later half, when the queues have settled."""
+    count = len(ends) - 1
+    return (ends[-1] - ends[count // 2]) / (count - count // 2)
 
 
 class _Timeline:
@@ -74,20 +87,7 @@ class _Timeline:
         if not group:
             return Phase(_IDLE_ROUND + self.search)
         task, jobs, first, last = self.task, self.jobs, group[0].sweeps[0], group[-1].sweeps[-1]
-        # Every core is first given a few words, whether the first step needs them or not.
-        opening = min(group[0].stream_bytes, self.buffered / 4) + jobs.head_bytes
-        head_steps = TABLE_HALFWORDS // WORD_VALUES * jobs.has_table + palette_bytes(task) // 2
-        head_steps *= self.word_steps
-        arrival = self.latency + max(opening * group[0].cores / self.rate, head_steps)
-        self.bus_free = (
-            self.round_trip + jobs.head_bytes * group[0].cores / self.rate * self.uses_bus
-        )
-        self.loaded = self.latency + max(self.bus_free - self.round_trip, head_steps)
-        if has_pass_data(task):
-            self.now = max(self.now, arrival + _LOAD_DELAY)
-        elif jobs.has_table:
-            self.now = max(self.now, arrival - first.first_job)
-
+        self._open_streams(group[0])
         ends, modelled = [self.now], min(task.groups, _MODELLED_GROUPS)
         padding = -sum(each.times * each.stream_bytes for each in group) % GROUP_ALIGNMENT
         for _ in range(modelled):
@@ -97,8 +97,7 @@ class _Timeline:
             if has_pass_data(task):
                 self.loaded += _PADDING_STEPS
                 self.bus_free += padding * group[0].cores / self.rate * self.uses_bus
-        steady = (ends[-1] - ends[modelled // 2]) / (modelled - modelled // 2)
-        cycles = self.now + (task.groups - modelled) * steady
+        cycles = self.now + (task.groups - modelled) * _steady_pace(ends)
         # The sweeps allow each job the longer of its sum and its readout; at the ends both count.
         cycles += min(first.first_job, last.last_readout) + _END + _TABLE_DELAY * jobs.has_table
         cycles += _GATE_DELAY * task.gated + _TURN_DELAY * jobs.result.in_runs
@@ -106,15 +105,31 @@ class _Timeline:
         busy = Phase(*(self.busy * task.groups / modelled))
         return busy._replace(cycles=cycles, compute=busy.compute + self.first_resumes)
 
+    def _open_streams(self, first: Pass) -> None:
+        """Set the clocks to when the table, the palette and the first words have come."""
+        task, jobs = self.task, self.jobs
+        # Every core is first given a few words, whether the first step needs them or not.
+        opening = min(first.stream_bytes, self.buffered / 4) + jobs.head_bytes
+        head_steps = TABLE_HALFWORDS // WORD_VALUES * jobs.has_table + palette_bytes(task) // 2
+        head_steps *= self.word_steps
+        arrival = self.latency + max(opening * first.cores / self.rate, head_steps)
+        head_on_bus = jobs.head_bytes * first.cores / self.rate * self.uses_bus
+        self.bus_free = self.round_trip + head_on_bus
+        self.loaded = self.latency + max(head_on_bus, head_steps)
+        if has_pass_data(task):
+            self.now = max(self.now, arrival + _LOAD_DELAY)
+        elif jobs.has_table:  # which only the first readout needs
+            self.now = max(self.now, arrival - first.sweeps[0].first_job)
+
     def _repeat(self, each: Pass) -> None:
         """After the first few of many equal passes, the rest take as long as those did."""
-        work, ends = Phase(*np.sum([sweep.busy for sweep in each.sweeps], axis=0)), [self.now]
+        work, ends = Phase.total([sweep.busy for sweep in each.sweeps]), [self.now]
         for _ in range(modelled := min(each.times, _MODELLED_PASSES)):
             busy, bus_free = self.busy.copy(), self.bus_free
             self._run(each, work)
             ends.append(self.now)
         if rest := each.times - modelled:
-            later = rest * (ends[-1] - ends[modelled // 2]) / (modelled - modelled // 2)
+            later = rest * _steady_pace(ends)
             self.now, self.loaded, self.asked = np.add([self.now, self.loaded, self.asked], later)
             self.bus_free += rest * (self.bus_free - bus_free)
             self.busy += rest * (self.busy - busy)
@@ -138,15 +153,14 @@ class _Timeline:
         duration = max(work.cycles, on_port, _PASS_DELAY + jobs)
         end = self.now + duration
         if each.words:
-            steps = each.words * self.word_steps + _LOAD_DELAY
-            steps += block_count(task) if has_blocks(task) else 0
             # A block writes its results only when it has all its weights.
             traffic = sum(x.fetching for x in each.sweeps) if block > 1 else work.memory
             competing = traffic / jobs * block * copies * self.uses_bus
-            load = max(copies * steps, fetch + competing) + (copies - 1) * self.latency
+            load = max(copies * self._loader_steps(each), fetch + competing)
+            load += (copies - 1) * self.latency
             began = max(self.loaded, self.asked)
             self.loaded = began + load
-            if block > 1:
+            if block > 1:  # the lanes wait for the first chunk, and have work left after the last
                 first, last = (chunks[index] / task.summed_planes for index in (0, -1))
                 end = max(end, began + first * (fetch / copies - job) + duration)
                 after = (block - 1) * job * last + (jobs - block) * job * (copies == 1)
@@ -164,6 +178,11 @@ class _Timeline:
         self.asked = max(self.asked, end - _JOBS_AHEAD * job - self.round_trip)
         self.busy += work._replace(memory=work.memory + fetch * self.uses_bus)
         self.now, self.words_before, self.last_job, self.is_first = end, each.words, job, False
+
+    def _loader_steps(self, each: Pass) -> int:
+        """The kernel loader's time for one copy of a pass, if memory kept up."""
+        scales = block_count(self.task) if has_blocks(self.task) else 0
+        return each.words * self.word_steps + scales + _LOAD_DELAY
 
     def _with_resumes(self, work: Phase, each: Pass, chunks: list[int], jobs: int) -> Phase:
         """Each chunk after the first starts with a step, and readouts hide only behind the last."""

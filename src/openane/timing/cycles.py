@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import numpy as np
-
 from openane.isa.chains import steps_of
 from openane.isa.config import Config
 from openane.isa.program import Program
@@ -20,9 +18,11 @@ from openane.timing.planar import keeping_phase, planar_delay, planar_phase
 from openane.timing.tiles import Setting
 from openane.timing.traffic import Phase, memory_bandwidth, round_trip, sustained_rate
 
-_DECODING = 9
-_SECOND_OF_CHAIN, _USUAL_WORDS = 4, 126
-_CLEARING, _AWAITING_THE_LOG = 64, 6
+_DECODING = 9  # cycles from a descriptor's last word until its task is on offer
+_SECOND_OF_CHAIN = 4  # cycles that the counters give to the second task of a chain
+_USUAL_WORDS = 126  # in a descriptor without coefficient streams
+_CLEARING = 64  # cycles in which a compact engine clears its store of streams' places
+_AWAITING_THE_LOG = 6  # cycles that a compact engine waits for the log after each task
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def estimate_chain(first: Task, second: Task, config: Config) -> TaskEstimate:
     """The two units work side by side, and share memory and L2's read port."""
     neural, planar = (first, second) if first.is_neural else (second, first)
     setting, delay = Setting(neural, config, planar), planar_delay(planar, config)
-    cores, lanes = Phase(*np.sum(core_phases(setting), axis=0)), planar_phase(planar, config)
+    cores, lanes = Phase.total(core_phases(setting)), planar_phase(planar, config)
     if first.is_neural:  # the cores' model has the planar engine's tensors too
         delay += round_trip(config) * any(each.uses_bus for each in setting.other_sources)
         together = cores._replace(cycles=max(cores.cycles, lanes.compute) + delay)
@@ -102,9 +102,9 @@ def estimate_chain(first: Task, second: Task, config: Config) -> TaskEstimate:
             "input": max(lanes.input * repeats, cores.input),
             "output": cores.output,
         }
-        start = cores.cycles - max(cores[1:])
-        longest = max(cores.cycles, max(parts.values()) + min(start, 2 * round_trip(config)))
-        together = Phase(longest + lanes.cycles - max(lanes[1:]), **parts)
+        start = min(cores.latency, 2 * round_trip(config))
+        longest = max(cores.cycles, max(parts.values()) + start)
+        together = Phase(longest + lanes.latency, **parts)
     return _summed([*_keeping(first, config), *_keeping(second, config), together], config)
 
 
@@ -113,12 +113,13 @@ def _size(task: Task) -> int:
 
 
 def _summed(phases: list[Phase], config: Config) -> TaskEstimate:
-    total = Phase(*map(float, np.sum(phases, axis=0)))
+    total = Phase.total(phases)
     if config.compact:  # each phase first reads its streams' places
         waits = 2 * config.cores * len(phases) + _AWAITING_THE_LOG
         total = total._replace(cycles=total.cycles + waits)
-    shares = {**total._asdict(), "latency": total.cycles / 2}
-    bound = max(list(shares)[1:], key=shares.__getitem__)
+    shares = total._asdict()
+    shares["latency"] = shares.pop("cycles") / 2  # the bound if no part is busy half of the time
+    bound = max(shares, key=shares.__getitem__)
     memory_bytes = round(total.memory * sustained_rate(config))
     return TaskEstimate(round(total.cycles), round(total.compute), memory_bytes, bound)
 

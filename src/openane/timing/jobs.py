@@ -18,14 +18,15 @@ from openane.isa.coefficients import (
     stored_steps,
     weight_bytes,
 )
-from openane.isa.config import REMEMBERED_SETS
 from openane.isa.table_record import TABLE_HALFWORDS
 from openane.isa.task import Nonlinear, TaskType
-from openane.timing.tiles import Setting, halo, packed_channels, plane_of, tiling_of
-from openane.timing.traffic import SAMPLED, Phase, Route, Span, beat_cycles, cut
+from openane.timing.tiles import Grid, Setting, plane_of, tiling_of
+from openane.timing.traffic import SAMPLED, Phase, Route, Span, beat_cycles
+from openane.timing.windows import window_reads
 
-_TABLE_SWITCH = 4
-_SERIAL_TABLE, _SERIAL_BIAS = 52, 18
+_TABLE_SWITCH = 4  # cycles for the finisher to take up another core's table
+_SERIAL_TABLE = 52  # cycles for a result through a compact engine's table
+_SERIAL_BIAS = 18  # and for one with an accumulator bias
 
 
 class Sweep(NamedTuple):
@@ -60,16 +61,15 @@ class Jobs:
         self.has_table = task.nonlinear == Nonlinear.TABLE
         self.head_bytes = 2 * TABLE_HALFWORDS * self.has_table + palette_bytes(task)
         self._plane = plane_of(task, self.tiling)
-        self._x, self._widths = cut(self._plane[1], self.tiling.width)
-        self._y, self._heights = cut(self._plane[0], self.tiling.height)
-        self.tiles = len(self._x) * len(self._y)
+        self._grid = grid = Grid.of(task, self.tiling)
+        self.tiles = len(grid.x) * len(grid.y)
         self.steps = task.summed_planes * prod(task.window) + (task.bias_mode & task.convolves)
-        self._fetched, self._empty, self._fresh = self._reads()
+        self._reads = window_reads(setting, self.tiling, grid, self.source)
         # The spans of a row of results, and the tile that each is in
         parts = np.arange(0, self.tiling.width, config.result_width)
-        self._tile_of, part = np.nonzero(parts < self._widths[:, None])
-        self._starts = self._x[self._tile_of] + parts[part]
-        self._counts = np.minimum(self._widths[self._tile_of] - parts[part], config.result_width)
+        self._tile_of, part = np.nonzero(parts < grid.widths[:, None])
+        self._starts = grid.x[self._tile_of] + parts[part]
+        self._counts = np.minimum(grid.widths[self._tile_of] - parts[part], config.result_width)
         whole = next(passes(task))
         times, rest = divmod(task.cout, whole.channels)
         self._kinds = [(whole, times), *((x, 1) for x in passes(replace(task, cout=rest)))]
@@ -104,66 +104,12 @@ class Jobs:
                 yield self._sweep(sum(busy) * phases, len(busy) * (len(shares) > 1), in_a_row)
 
     def _sparse_shrinkage(self) -> float:
+        """The weights' bytes over what they would be without zeros left out, or masks."""
         task = self.task
         if not (task.convolves and task.sparse and task.kernel_enable[0]):
             return 1
         dense = task.groups * sum(n * weight_bytes(task, each.lanes) for each, n in self._kinds)
         return min(17 / 16, (task.kernel_size[0] - self.head_bytes) / dense)
-
-    def _windows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For each column of tiles, where its spans start and how long they are; and for each row
-        of tiles, the rows that they are in and whether each is wanted."""
-        task, (kh, kw), tile = self.task, self.task.window, self.tiling
-        if tile.is_flat:
-            ends = self._widths[:, None] + halo(task)
-            before = np.arange(0, ends.max(), self.config.staged_values)
-            left = self._x[:, None] - task.py * task.win - task.px + before
-            lengths = np.clip(ends - before, 0, self.config.staged_values)
-            return left, lengths, np.zeros((1, 1), int), np.ones((1, 1), bool)
-        below = np.arange(0, (tile.height - 1) * task.sy + kh, task.sy if kh == 1 else 1)
-        rows = self._y[:, None] * task.sy - task.py + below
-        wanted = below < (self._heights[:, None] - 1) * task.sy + kh
-        left = self._x[:, None] * task.sx - task.px
-        if self.config.compact:  # every tile's rows are as long, and come in parts
-            length, part = (tile.width - 1) * task.sx + kw, self.config.tile_values
-            before, lengths = cut(length, part)
-            return left + before, np.tile(lengths, (len(left), 1)), rows, wanted
-        return left, (self._widths[:, None] - 1) * task.sx + kw, rows, wanted
-
-    def _reads(self) -> tuple[float, float, float]:
-        """For one output channel's inputs: steps of source DMA that fetch, that fetch nothing, and
-        that use the bus or L2's port."""
-        task, source, (left, lengths, rows, wanted) = self.task, self.source, self._windows()
-        hin, win = (1, task.hin * task.win) if self.tiling.is_flat else (task.hin, task.win)
-        start = np.maximum(left, 0)
-        counts = np.maximum(np.minimum(left + lengths, win) - start, 0)
-        is_inside = wanted & (rows >= 0) & (rows < hin)
-        if source.in_runs:
-            is_kept = left.shape[1] * rows.shape[1] <= REMEMBERED_SETS and not task.unicast
-            together = source.view.interleave if is_kept else 1
-            fresh = source.shared_pieces(start.ravel(), counts.ravel(), together)
-            pieces = np.maximum(fresh, counts.ravel() > 0)
-        else:
-            pieces = fresh = source.pieces(task.cin, hin, start.ravel(), counts.ravel())
-            if source.uses_bus:
-                fresh = pieces * source.fresh_share(self._sample(start, counts, rows[is_inside]))
-            edges = (left < 0).astype(int) + (left + lengths > win)
-            edges *= not self.config.compact
-            pieces = np.maximum(pieces + edges.ravel() * task.replicates, counts.ravel() > 0)
-        inside, spans = np.count_nonzero(is_inside), np.count_nonzero(lengths)
-        empty = np.count_nonzero(wanted) * spans - inside * np.count_nonzero(pieces)
-        packed = 1 if self.tiling.is_flat else packed_channels(task, self.config)
-        summed = -(-task.summed_planes // packed)
-        return summed * inside * pieces.sum(), float(summed * empty), summed * inside * fresh.sum()
-
-    def _sample(self, start: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> Iterator[Span]:
-        """The first spans that are asked for, from the middle of the plane on."""
-        task, middle = self.task, len(start) // 2
-        channels = min(SAMPLED, task.summed_planes * self.tiling.together)
-        window = rows[: (self.tiling.height - 1) * task.sy + task.kh].tolist()
-        for tile, channel, row in product(range(middle, len(start)), range(channels), window):
-            for x, count in zip(start[tile].tolist(), counts[tile].tolist(), strict=True):
-                yield channel, row, x, count
 
     def _result_sample(self) -> Iterator[Span]:
         """The spans of the first job's results, for a few channels."""
@@ -171,7 +117,7 @@ class Jobs:
         spans = list(
             zip(self._starts[is_first].tolist(), self._counts[is_first].tolist(), strict=True)
         )
-        channels, rows = range(min(SAMPLED, self.task.cout)), range(self._heights[0])
+        channels, rows = range(min(SAMPLED, self.task.cout)), range(self._grid.heights[0])
         if self.setting.turns:
             return ((channel, y, *span) for y, span, channel in product(rows, spans, channels))
         return ((channel, y, *span) for channel, y, span in product(channels, rows, spans))
@@ -188,15 +134,9 @@ class Jobs:
     def _new_sweep(self, channels: int, table_changes: int, in_a_row: int) -> Sweep:
         """`in_a_row` neighbouring channels leave together, where that matters."""
         task, beat = self.task, beat_cycles(self.config)
-        rows, clusters = channels * self._heights[:, None], self.tiling.together
-        spans = rows * np.bincount(self._tile_of)
+        rows = channels * self._grid.heights[:, None]
         writes = rows * self._moves(self.result, in_a_row) * (not self.setting.by_plane)
-        switching = _TABLE_SWITCH * table_changes * (self.has_table and not self.config.gates)
-        is_once = self.setting.takes_turns and clusters == 1
-        readout = spans + (switching / self.tiles if is_once else switching)
-        if self.config.compact:
-            each = 1 + _SERIAL_TABLE * self.has_table + _SERIAL_BIAS * bool(task.accumulator_bias)
-            readout = spans * each + (each == 1)  # the next job waits until the readout is idle
+        readout = self._readout_cycles(rows * np.bincount(self._tile_of), table_changes)
         written = self._beats_per_result(channels) * channels * task.hout * task.wout
         beats = min(writes.sum(), written)
 
@@ -214,13 +154,23 @@ class Jobs:
             max(output[-1, -1], writes[-1, -1] * beats / max(writes.sum(), 1) * beat),
         )
 
+    def _readout_cycles(self, spans: np.ndarray, table_changes: int) -> np.ndarray:
+        """For each tile, given its spans of results."""
+        if self.config.compact:
+            has_bias = bool(self.task.accumulator_bias)
+            each = 1 + _SERIAL_TABLE * self.has_table + _SERIAL_BIAS * has_bias
+            return spans * each + (each == 1)  # the next job waits until the readout is idle
+        switching = _TABLE_SWITCH * table_changes * (self.has_table and not self.config.gates)
+        is_once_a_sweep = self.setting.takes_turns and self.tiling.together == 1
+        return spans + (switching / self.tiles if is_once_a_sweep else switching)
+
     def _sweep_reads(self, channels: int, rows: np.ndarray) -> tuple[float, float]:
         """The steps of the busier source DMA or of L2's port, and the beats that are fetched."""
         task, follower = self.task, self.setting.follower
         readers = channels // task.phases if task.unicast else 1
-        steps = readers * (self._fetched + self._empty)
+        steps = readers * (self._reads.fetching + self._reads.empty)
         steps += (self.tiling.together - readers) * task.summed_planes * self.tiles * task.kh
-        fetched, on_port = (readers * self._fresh * x for x in _uses(self.source))
+        fetched, on_port = (readers * self._reads.fresh * x for x in _uses(self.source))
         for other in self.setting.other_sources:
             moves = (rows * self._moves(other, 1)).sum()
             moves *= 1 + bool(follower and follower.task_type == TaskType.OFFSET_GAIN)
@@ -230,6 +180,7 @@ class Jobs:
         return max(steps, on_port), fetched
 
     def _beats_per_result(self, channels: int) -> float:
+        """When neighbours in one beat are merged, from the first two tiles and the last."""
         task, tile, (height, width) = self.task, self.tiling, self._plane
         if task.phases > 1:  # a span has one phase, so its neighbours come apart from it
             return 1

@@ -11,11 +11,16 @@ from openane.isa.task import Post, Reduce, Task, TaskType
 from openane.isa.views import Shape, operands
 from openane.timing.traffic import SAMPLED, Phase, Route, Span, beat_cycles, cut, round_trip
 
-# Lengths of the RTL's pipelines, in cycles. The ring and `_SERIAL_` are for `serial_planar`.
-_DELAY, _REDUCE_DELAY, _POOL_DELAY, _INVERSE_STEPS = 50, 9, 5, 15
-_KEEP_DELAY, _TURN_DELAY = 20, 12
-_RING_DELAY, _RING_LAPS, _SERIAL_ELEMENT, _SERIAL_PLANE = 10, 4, 28, 13
-_SERIAL_SUM = 272
+# Lengths of the RTL's pipelines, in cycles
+_DELAY = 50  # from the first work to its result
+_REDUCE_DELAY, _POOL_DELAY, _TURN_DELAY = 9, 5, 12  # more for results that pass each unit
+_INVERSE_STEPS = 15  # for a reciprocal or a reciprocal square root
+_KEEP_DELAY = 20  # through the copier of a kept source
+# With `serial_planar`
+_RING_DELAY = 10  # more for results that pass the float ring
+_RING_LAPS = 4  # for an element
+_SERIAL_ELEMENT, _SERIAL_PLANE = 28, 13  # for an element of a reduction, and for its plane
+_SERIAL_SUM = 272  # more for a plane that is summed
 _AHEAD_OF_L2 = 15
 """Requests that a source in L2 takes while the other source waits for memory."""
 
@@ -38,6 +43,7 @@ def planar_delay(task: Task, config: Config) -> float:
 
 
 def planar_phase(task: Task, config: Config) -> Phase:
+    """A span is what a source is asked for at once, and a chunk what the lanes take at once."""
     shape, width = (task.groups, task.cout, task.hout, task.wout), config.result_width
     *sources, result = (Route.of(task, each, config) for each in operands(task))
     has_gain = task.task_type == TaskType.OFFSET_GAIN
@@ -54,13 +60,7 @@ def planar_phase(task: Task, config: Config) -> Phase:
         steps = chunks + max([spans * has_gain, *pieces])
 
     results = task.groups * task.cout if task.reduces else chunks
-    lanes = chunks * (_RING_LAPS if config.serial_planar else 1)
-    if config.serial_planar and task.reduces:
-        plane = _SERIAL_PLANE + _SERIAL_SUM * (task.reduce == Reduce.SUM)
-        lanes = chunks * _SERIAL_ELEMENT + results * plane
-    if config.serial_planar and len({each.uses_bus for each in sources}) > 1:
-        # Both sources are asked together, and the one in L2 takes only a few requests ahead.
-        lanes = max(lanes, chunks * round_trip(config) // _AHEAD_OF_L2)
+    lanes = _serial_cycles(task, config, chunks, sources) if config.serial_planar else chunks
     stored = (*shape[:2], 1, 1) if task.reduces else shape
     together = config.turned_channels if task.reduces else walk.together
     writes, beats = _Walk(stored, min(width, walk.width), together).writes(result)
@@ -81,6 +81,17 @@ def planar_phase(task: Task, config: Config) -> Phase:
     delay += round_trip(config) * (bool(fetched) + result.uses_bus)
     delay += result.in_runs * (_TURN_DELAY + min(width, stored[3]))
     return Phase(delay + max(parts.values()), **parts)
+
+
+def _serial_cycles(task: Task, config: Config, elements: int, sources: list[Route]) -> int:
+    cycles = elements * _RING_LAPS
+    if task.reduces:
+        plane = _SERIAL_PLANE + _SERIAL_SUM * (task.reduce == Reduce.SUM)
+        cycles = elements * _SERIAL_ELEMENT + task.groups * task.cout * plane
+    if len({each.uses_bus for each in sources}) > 1:
+        # Both sources are asked together, and the one in L2 takes only a few requests ahead.
+        cycles = max(cycles, elements * round_trip(config) // _AHEAD_OF_L2)
+    return cycles
 
 
 def keeping_phase(task: Task, config: Config) -> Phase:

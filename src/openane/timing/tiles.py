@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from openane.isa.coefficients import passes, step_slots, stored_steps
 from openane.isa.config import (
     CHUNK_DOUBLINGS,
@@ -15,7 +17,7 @@ from openane.isa.config import (
 )
 from openane.isa.task import FIELDS, Element, Place, Task
 from openane.isa.views import operands
-from openane.timing.traffic import Route
+from openane.timing.traffic import Route, cut
 
 
 class Tiling(NamedTuple):
@@ -31,6 +33,20 @@ class Tiling(NamedTuple):
     pitch: int
     is_flat: bool
     together: int
+
+
+class Grid(NamedTuple):
+    """Where each column and each row of tiles starts in a plane of the output, and its size."""
+
+    x: np.ndarray
+    widths: np.ndarray
+    y: np.ndarray
+    heights: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, tile: Tiling) -> "Grid":
+        rows, columns = plane_of(task, tile)
+        return cls(*cut(columns, tile.width), *cut(rows, tile.height))
 
 
 class Setting(NamedTuple):
@@ -138,6 +154,7 @@ def _may_flatten(setting: Setting) -> bool:
 
 
 def _cost(setting: Setting, tile: Tiling, lanes: int) -> int:
+    """The RTL's own rough figure for a pass: the longer of its sums and its readouts."""
     task, config, _ = setting
     (kh, kw), (rows, columns) = task.window, plane_of(task, tile)
     across, reads = -(-columns // tile.width), min(task.sy, kh) * (tile.height - 1) + kh

@@ -1,7 +1,7 @@
 """What the parts of the cycle model share: memory's timing, and the cost of moving tensors."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -25,6 +25,16 @@ class Phase(NamedTuple):
     memory: float = 0
     input: float = 0
     output: float = 0
+
+    @classmethod
+    def total(cls, phases: Sequence["Phase"]) -> "Phase":
+        """Of phases that follow each other."""
+        return cls(*map(float, np.sum(phases, axis=0)))
+
+    @property
+    def latency(self) -> float:
+        """The cycles in which even the busiest part waits."""
+        return self.cycles - max(self.compute, self.memory, self.input, self.output)
 
 
 def memory_bandwidth(config: Config) -> int:

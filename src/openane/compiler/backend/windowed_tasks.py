@@ -23,7 +23,7 @@ from openane.isa.views import View, operands, view_fields
 def windowed_cycles(step: Windowed, config: Config) -> float:
     """The estimate if its tensors are where they are likely to be, and its weights plain."""
     task, partner = _placed(step, likely_address(config), config)
-    has_streams = task.is_neural and len(step.sources) > 1
+    has_streams = _has_run_time_streams(task, step)
     task = replace(task, kernel_place=int(has_streams and config.l2_kernels))
     tiling = best_tiling(task, partner, range(config.l2_bytes // 4), config, keep_split=has_streams)
     return step.result.shape[0] * tiling_cycles(tiling, config)
@@ -35,7 +35,7 @@ def windowed_tasks(
     task, partner = _placed(step, allocation.address, config, allocation.is_in_place(step))
     task, arrays = _with_weights(task, step, config)
     density = np.count_nonzero(arrays["weights"]) / arrays["weights"].size if task.sparse else 1.0
-    has_streams = task.is_neural and len(step.sources) > 1
+    has_streams = _has_run_time_streams(task, step)
     tiling = best_tiling(task, partner, spare_l2, config, keep_split=has_streams, density=density)
     task = tiling.task
     if has_streams:
@@ -49,6 +49,11 @@ def windowed_tasks(
         item = replace(item, partner=partner and moved(partner, partner_shifts))
         for tasks in item.bands():
             yield from tasks
+
+
+def _has_run_time_streams(task: Task, step: Windowed) -> bool:
+    """Whether its coefficients are another step's result, as in a product of two tensors."""
+    return task.is_neural and len(step.sources) > 1
 
 
 def _with_weights(task: Task, step: Windowed, config: Config) -> tuple[Task, dict[str, np.ndarray]]:
