@@ -1,7 +1,9 @@
 """A register that a descriptor does not write is 0, whatever the descriptor before it wrote."""
 
 import struct
+from collections import defaultdict
 from dataclasses import replace
+from operator import itemgetter
 
 import pytest
 
@@ -13,6 +15,12 @@ from testbenches.tools.random_programs import UNWRITTEN, run_case
 
 NEXT_SIZE = FIELDS["next_size"]
 SPARE_BAR = 2
+PLACES = [
+    (field, field.address + 4 * core)
+    for field in FIELDS.values()
+    if not field.ignored and field.address < HEADER
+    for core in range(field.count)
+]
 
 
 @pytest.fixture(scope="module", params=["small"])
@@ -87,16 +95,19 @@ def outcome_of_repeating(engine, case, task, change):
 
 
 def users_of_each_field(config):
-    """For each field and core, the first random task in which it is not 0, with its program."""
-    users = {}
+    """For each field and core, a random task in which it is not 0, with its program.
+
+    The task has as little else in that register as any, since losing that may hide the field.
+    """
+    users = defaultdict(list)
     for case in (generate(seed, config) for seed in range(300, 420)):
         for task in case.program.tasks:
-            registers = dict(register_writes(encode(task)))
-            for field in FIELDS.values():
-                for register in range(field.address, field.address + 4 * field.count, 4):
-                    if not field.ignored and register < HEADER and registers[register] & field.mask:
-                        users.setdefault((field.name, register), (case, task))
-    return users
+            values = dict(register_writes(encode(task)))
+            for field, register in PLACES:
+                if values[register] & field.mask:
+                    others = (values[register] & ~field.mask).bit_count()
+                    users[field.name, register].append((others, case, task))
+    return {place: min(found, key=itemgetter(0))[1:] for place, found in users.items()}
 
 
 @pytest.mark.ci
