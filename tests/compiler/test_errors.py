@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from coremltools.converters.mil import Builder as mb
 from coremltools.proto.Model_pb2 import Model as Specification
 
 import openane as package
@@ -73,6 +74,7 @@ def test_our_exception_in_a_core_ml_layer_keeps_its_cause(tmp_path, monkeypatch,
         ("DepthToSpace", [], {"blocksize": 2, "mode": "crd"}, "its attribute 'mode' cannot be"),
         ("Flatten", [], {"axis": 5}, "a tensor of shape .* has no axis 5"),
         ("Tile", [[2]], {}, "its repeats must be for 4 axes, not 1"),
+        ("Pad", [[0] * 7 + [1 << 57]], {"mode": "edge"}, "a tensor of shape .* is too large"),
         ("Clip", [np.nan, 1.0], {}, "a constant is not a number"),
         ("Max", [np.nan], {}, "a constant is not a number"),
         ("Pow", [np.inf], {}, "its exponent is not a finite float32"),
@@ -91,6 +93,17 @@ def test_an_output_that_is_no_real_numbers_is_refused(values):
     net = Network()
     with pytest.raises(package.InputError, match=r"output 'c0': .* not hold real numbers"):
         compile_proto(net.model(net.constant(values)))
+
+
+def test_a_core_ml_operation_may_have_a_name_that_is_no_text(tmp_path):
+    path = save(tmp_path, lambda x: mb.relu(x=x), "mlprogram")
+    [file] = path.rglob("*.mlmodel")
+    spec = Specification.FromString(file.read_bytes())
+    [block] = spec.mlProgram.functions["main"].block_specializations.values()
+    block.operations[-1].attributes["name"].type.tensorType.rank = 1
+    block.operations[-1].attributes["name"].type.tensorType.dimensions.add().constant.size = 1
+    file.write_bytes(spec.SerializeToString())
+    assert package.compile(path).task_count == 1
 
 
 def refusals(model, file, seeds, path=None):

@@ -1,6 +1,5 @@
 """Reading a Core ML ML Program, through the MIL loader of coremltools."""
 
-import math
 import os
 from functools import partial
 from importlib import import_module
@@ -18,8 +17,7 @@ from openane.compiler.frontends.translation import Translation, check_shape
 from openane.compiler.frontends.weight_blobs import BlobReader
 from openane.compiler.ir.coding import Coding, linear_codings, palette_codings
 from openane.compiler.ir.evaluate import computed
-from openane.compiler.ir.graph import Node
-from openane.compiler.limits import MAX_ELEMENTS
+from openane.compiler.ir.graph import Node, check_size
 from openane.compiler.ops.arithmetic import check_integer_power
 from openane.compiler.ops.shaping import as_node
 from openane.isa.files import refuse_lfs_pointer
@@ -57,7 +55,8 @@ def add_program(translation: Translation, spec: Any, weights: Path | None) -> di
         build, codings = _builder(op, translation), partial(_codings, op, translation.values)
         shapes = {var.name: _shape(var) for var in op.outputs}
         fixed = {x: y for x, y in shapes.items() if all(isinstance(n, int | np.integer) for n in y)}
-        translation.add(op.name, op.op_type, sources, results, build, codings, fixed.get)
+        name = str(op.name)  # an attribute, whose type the loader does not check
+        translation.add(name, op.op_type, sources, results, build, codings, fixed.get)
     return outputs
 
 
@@ -68,10 +67,7 @@ def _check_sizes(spec: Any) -> None:
     ]
     for result in (x for block in blocks for op in block.operations for x in op.outputs):
         shape = tuple(axis.constant.size for axis in result.type.tensorType.dimensions)
-        if math.prod(shape) > MAX_ELEMENTS:
-            raise Unsupported(
-                f"'{result.name}', of shape {shape}, is too large for the engine's memory"
-            )
+        check_size(shape, f"the tensor '{result.name}'")
 
 
 def _shape(var: Any) -> Any:

@@ -1,16 +1,14 @@
 """An ONNX model's stored tensors, and the results of nodes whose inputs are all constant."""
 
-import math
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from openane.compiler.errors import Unsupported, blaming_input
-from openane.compiler.limits import MAX_ELEMENTS
+from openane.compiler.errors import blaming_input
+from openane.compiler.ir.graph import check_size
 
 _LONGEST_SHAPE = 64
 
@@ -21,7 +19,7 @@ def array_of(tensor: TensorProto | onnx.SparseTensorProto) -> np.ndarray:
         if isinstance(tensor, TensorProto):
             return numpy_helper.to_array(tensor)
         values, where = array_of(tensor.values), array_of(tensor.indices)
-        _check_size(tensor.dims)
+        check_size(tuple(tensor.dims), "a constant")
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         dense.flat[np.ravel_multi_index(where.T, dense.shape) if where.ndim > 1 else where] = values
         return dense
@@ -65,9 +63,4 @@ def _check_result_size(node: onnx.NodeProto, feeds: dict[str, Any], opset: int) 
     except Exception:  # its errors have no common base, and computing the node will say more
         return
     for result in results.values():
-        _check_size(axis.dim_value for axis in result.tensor_type.shape.dim)
-
-
-def _check_size(shape: Iterable[int]) -> None:
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise Unsupported("a constant is too large for the engine's memory")
+        check_size(tuple(axis.dim_value for axis in result.tensor_type.shape.dim), "a constant")

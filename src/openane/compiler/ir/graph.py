@@ -15,6 +15,12 @@ Interval = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
 
+def check_size(shape: Shape, what: str = "a tensor") -> None:
+    """Whatever takes time or memory by a size that the model chose must call this first."""
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise Unsupported(f"{what} of shape {shape} is too large for the engine's memory")
+
+
 @dataclass(eq=False)
 class Node:
     """`layer` names the model's layer that this is part of, and `tensor` the model's tensor that
@@ -28,10 +34,7 @@ class Node:
     exponent: int = 0
 
     def __post_init__(self) -> None:
-        if self.size > MAX_ELEMENTS:
-            raise Unsupported(
-                f"a tensor of shape {self.shape} is too large for the engine's memory"
-            )
+        check_size(self.shape)
 
     @property
     def size(self) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from openane.compiler.errors import Unsupported, blaming_input, expect
 from openane.compiler.ir.evaluate import moved
-from openane.compiler.ir.graph import Node
+from openane.compiler.ir.graph import Node, check_size
 from openane.compiler.ir.operations import (
     Concat,
     Constant,
@@ -278,6 +278,7 @@ def pad(x: Node, widths: Sequence[Pair], mode: str = "constant", value: float = 
     check_rank(x, len(widths))
     widths = [(0, 0)] * (x.ndim - len(widths)) + [(int(a), int(b)) for a, b in widths]
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
+    check_size(shape)
     for axis, (before, after) in enumerate(widths):
         x = cut(x, axis, max(0, -before), max(0, x.shape[axis] + min(0, after)))
     grown = tuple((max(0, before), max(0, after)) for before, after in widths)
