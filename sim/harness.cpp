@@ -15,7 +15,6 @@
 
 namespace {
 
-constexpr int RESET_CYCLES = 4;
 constexpr int ACCESS_CYCLES = 1000;  // after which a register access is given up
 constexpr uint32_t WIDEST_BEAT = 64;
 
@@ -35,7 +34,7 @@ struct Simulator {
         context.traceEverOn(VM_TRACE);
         top = std::make_unique<Vopenane>(&context, "");
         top->rst = 1;
-        for (int i = 0; i < RESET_CYCLES; i++) tick();
+        tick();  // one cycle is all that the manual asks for
         top->rst = 0;
     }
 
