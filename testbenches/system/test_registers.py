@@ -1,6 +1,7 @@
 """The registers as the manual describes them, on the RTL and on the golden model."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ from openane.isa.registers import (
     Cause,
     Extra,
     Waiting,
+    pack,
     queue_register,
     reset_values,
 )
@@ -144,10 +146,21 @@ def test_runs_go_by_priority_then_by_queue_then_in_order(host, first):
         for nid, (queue, slot) in enumerate(places):
             host.driver._enqueue(host.request, queue, slot, nid)
         host.driver.submit(host.request, blocker, 0, nid=99)
-        for queue, slot in places:
+        turns = rng.permutation(QUEUES)  # the order of pushes counts only within a queue
+        for queue, slot in sorted(places, key=lambda place: turns[place[0]]):
             host.write(TM.PUSH, slot << PUSH_SLOT_BIT | queue << 8 | priorities[queue])
         wanted = sorted(range(len(places)), key=lambda nid: priorities[places[nid][0]])
         assert [each.nid for each in host.endings()] == [99, *wanted]
+
+
+def test_a_slot_that_was_never_given_a_nid_reports_zero(host):
+    for queue, (slot, registers) in product(range(QUEUES), enumerate(SLOT_REGISTERS)):
+        for bar, base in enumerate(host.request.bars):
+            host.write(queue_register(queue, registers.bars + 4 * bar), base)
+        host.write(TM.ADDR, host.request.address)
+        host.write(TM.INFO, pack(TM.INFO, size=host.request.first_words - 1, count=1))
+        host.write(TM.PUSH, pack(TM.PUSH, slot=slot, queue=queue))
+        assert [(each.nid, each.fault) for each in host.endings()] == [(0, None)]
 
 
 def test_a_push_into_the_running_slot_runs_again(host):
