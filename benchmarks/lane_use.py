@@ -75,7 +75,7 @@ def measure(workload: Workload, options) -> list[object]:
         workload.name + f" at {config.name}" * (config.name != "m1"),
         *(cycles, f"{use:.1%}", f"{target:.0%}" if target else "", f"{memory:.1%}"),
         f"{cycles / workloads.M1_MEGAHERTZ / on_m1:.2f}" if on_m1 else "",
-        *(f"{estimate / cycles - 1:+.1%}", f"{seconds:.0f}"),
+        *(("", "") if options.estimate else (f"{estimate / cycles - 1:+.1%}", f"{seconds:.0f}")),
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     ]
 

@@ -94,12 +94,19 @@ def _table_sweep(mode, resolution=2):
 
 
 def _subnormal_constants():
-    """Each of the planar engine's constants with each length, beside others that show it."""
-    x = np.array([[0, 0, 1, -1.5, 1024, 2.0**-24]])
+    """Each of the planar engine's constants with each length, beside others that show it.
+
+    One that is normalised wrongly keeps its value, and shows only where a sum nearly cancels.
+    """
+    rng = np.random.default_rng(0)
+    large, nearly = 2048 * rng.uniform(1, 2, 24), -rng.uniform(0.5, 2, 24)
     for length in range(1, 12):
         bits = 0x5A5 >> 11 - length
+        constant = bits * 2.0**-24
+        x = np.r_[0, 0, 1, -1.5, 1024, 2.0**-24, large, nearly * constant][None]
+        b = np.r_[np.zeros(6), nearly * large * constant, np.zeros(24)]
         for name in ("bias", "scale", "final_bias", "pre_scale"):
-            yield f"{name} of {length} bits", _binary(x, 0, **{name: bits})
+            yield f"{name} of {length} bits", _binary(x, b, **{name: bits})
 
 
 def _sums_beside_a_tie(power):

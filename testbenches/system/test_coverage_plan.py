@@ -5,6 +5,7 @@ import pytest
 from openane import Engine
 from openane.isa.rules import absent_option
 from openane.isa.task import FIELDS
+from openane.timing.cycles import estimate_task
 from testbenches.stimulus.edge_programs import edge_programs
 from testbenches.stimulus.path_programs import path_programs
 from testbenches.tools.coverage_plan import (
@@ -19,35 +20,49 @@ from testbenches.tools.path_coverage import path_hits
 from testbenches.tools.random_programs import TESTED_CONFIGS, difference, fits
 
 
+def differences(cases, config, stall_seed=None):
+    with Engine("rtl", config, stall_seed=stall_seed) as engine:
+        return {name: found for name, case in cases.items() if (found := difference(engine, case))}
+
+
+def runnable(cases, config):
+    return {
+        name: case
+        for name, case in cases.items()
+        if not any(absent_option(task, config) for task in case.program.tasks)
+        if fits(case, config)
+    }
+
+
 @pytest.mark.parametrize("size", ["small", "m1"])
 def test_the_directed_programs_agree(size):
-    with Engine("rtl", size) as engine:
-        found = {name: difference(engine, case) for name, case in edge_programs().items()}
-    assert not any(found.values()), found
+    assert not differences(edge_programs(), size)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("size", ["tiny", "ulx3s-64"])
 def test_so_do_those_that_a_compact_engine_takes(size):
     """Its serial arithmetic is another implementation, with edges of its own."""
-    config, every = TESTED_CONFIGS[size], edge_programs()
-    cases = {
-        name: case
-        for name, case in every.items()
-        if not any(absent_option(task, config) for task in case.program.tasks)
-        if fits(case, config)
-    }
+    cases = runnable(every := edge_programs(), TESTED_CONFIGS[size])
     assert len(cases) > len(every) * 3 // 4
-    with Engine("rtl", config) as engine:
-        found = {name: difference(engine, case) for name, case in cases.items()}
-    assert not any(found.values()), {name: each for name, each in found.items() if each}
+    assert not differences(cases, size)
 
 
 @pytest.mark.parametrize(("size", "stall_seed"), [("rich", None), ("rich", 1), ("m1", None)])
 def test_the_programs_for_the_fast_paths_agree(size, stall_seed):
-    with Engine("rtl", TESTED_CONFIGS[size], stall_seed=stall_seed) as engine:
-        found = {name: difference(engine, case) for name, case in path_programs().items()}
-    assert not any(found.values()), found
+    assert not differences(path_programs(), TESTED_CONFIGS[size], stall_seed)
+
+
+@pytest.mark.ci
+def test_so_do_the_shorter_ones_on_a_small_engine_without_those_paths():
+    config = TESTED_CONFIGS["small"]
+    cases = {
+        name: case
+        for name, case in runnable(path_programs(), config).items()
+        if sum(estimate_task(task, config).cycles for task in case.program.tasks) < 60_000
+    }
+    assert len(cases) > 12
+    assert not differences(cases, config)
 
 
 @pytest.mark.parametrize("size", ["rich", "m1"])
